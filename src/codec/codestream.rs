@@ -1,0 +1,118 @@
+//! From a back end's packets to a whole codestream, as a rule without moving them.
+
+use std::ops::Range;
+
+use super::markers::{self, EOC, TilePartHeader};
+use super::{Plan, Steps};
+
+/// SOT and SOD.
+pub const TILE_PART_HEADER_BYTES: usize = 14;
+const BOX_HEADER_BYTES: usize = 8;
+
+/// Memory that a back end hands over, such as a pooled pinned chunk.
+pub trait Storage: AsRef<[u8]> + AsMut<[u8]> + Send + 'static {}
+
+impl<T: AsRef<[u8]> + AsMut<[u8]> + Send + 'static> Storage for T {}
+
+/// The packets of a run of tiles, with room left for the markers.
+///
+/// `storage` holds [`Body::headroom`] free bytes, then the packets, with [`TILE_PART_HEADER_BYTES`]
+/// free bytes before each that starts a tile-part, then at least [`Body::TAILROOM`] free bytes.
+pub struct Body {
+    pub storage: Box<dyn Storage>,
+    pub packet_lengths: Vec<u32>,
+}
+
+impl Body {
+    pub const TAILROOM: usize = EOC.len();
+
+    pub fn headroom(plan: &Plan) -> usize {
+        (BOX_HEADER_BYTES + markers::most_leading_bytes(plan)).next_multiple_of(256)
+    }
+}
+
+/// The bytes from SOC to EOC.
+pub struct Codestream {
+    storage: Box<dyn Storage>,
+    range: Range<usize>,
+}
+
+/// Where a tile-part's packets lie.
+struct Span {
+    body: usize,
+    bytes: Range<usize>,
+}
+
+impl Codestream {
+    /// `bodies` cover the plan's tiles, in order.
+    pub fn assemble(plan: &Plan, steps: &Steps, mut bodies: Vec<Body>) -> Codestream {
+        let (headers, spans) = tile_parts(plan, &bodies);
+        let mut leading = Vec::with_capacity(Body::headroom(plan));
+        markers::write_main_header(&mut leading, plan, steps, &headers);
+
+        let fits_the_gaps = headers[1..].iter().all(|header| header.bytes.len() == TILE_PART_HEADER_BYTES);
+        if bodies.len() == 1 && fits_the_gaps {
+            let mut storage = bodies.swap_remove(0).storage;
+            let bytes = (*storage).as_mut();
+            let mut write_before = |end: usize, what: &[u8]| bytes[end - what.len()..end].copy_from_slice(what);
+            for (header, span) in headers.iter().zip(&spans) {
+                write_before(span.bytes.start, &header.bytes);
+            }
+            let first_tile_part = spans[0].bytes.start - headers[0].bytes.len();
+            let end = spans[spans.len() - 1].bytes.end + EOC.len();
+            write_before(first_tile_part, &leading);
+            write_before(end, &EOC);
+            return Codestream { storage, range: first_tile_part - leading.len()..end };
+        }
+
+        let mut pieces: Vec<&[u8]> = vec![&[0; BOX_HEADER_BYTES], &leading];
+        for (header, span) in headers.iter().zip(spans) {
+            pieces.extend([&header.bytes, &(*bodies[span.body].storage).as_ref()[span.bytes]]);
+        }
+        pieces.push(&EOC);
+        let joined = pieces.concat();
+        Codestream { range: BOX_HEADER_BYTES..joined.len(), storage: Box::new(joined) }
+    }
+
+    /// The same codestream in a `jp2c` box. Call it once: there is room for one.
+    pub fn boxed(mut self) -> Codestream {
+        self.range.start -= BOX_HEADER_BYTES;
+        let length = self.range.len() as u32;
+        self.as_mut()[..4].copy_from_slice(&length.to_be_bytes());
+        self.as_mut()[4..BOX_HEADER_BYTES].copy_from_slice(b"jp2c");
+        self
+    }
+}
+
+impl AsRef<[u8]> for Codestream {
+    fn as_ref(&self) -> &[u8] {
+        &(*self.storage).as_ref()[self.range.clone()]
+    }
+}
+
+impl AsMut<[u8]> for Codestream {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut (*self.storage).as_mut()[self.range.clone()]
+    }
+}
+
+fn tile_parts(plan: &Plan, bodies: &[Body]) -> (Vec<TilePartHeader>, Vec<Span>) {
+    let (mut headers, mut spans) = (Vec::new(), Vec::new());
+    let mut tiles = plan.tiles.iter().zip(0..=u16::MAX);
+    for (body, Body { packet_lengths, .. }) in bodies.iter().enumerate() {
+        let (mut lengths, mut end) = (packet_lengths.as_slice(), Body::headroom(plan));
+        while !lengths.is_empty() {
+            let (tile, tile_index) = tiles.next().expect("a body holds whole tiles of its plan");
+            let parts = plan.packets[tile.packets.clone()].chunk_by(|_, next| !next.starts_tile_part);
+            let count = parts.clone().count() as u8;
+            for (packets, index) in parts.zip(0..) {
+                let own = lengths.split_off(..packets.len()).expect("a body holds whole tiles of its plan");
+                let start = end + TILE_PART_HEADER_BYTES;
+                end = start + own.iter().map(|&length| length as usize).sum::<usize>();
+                headers.push(TilePartHeader::new(plan, tile_index, index, count, own));
+                spans.push(Span { body, bytes: start..end });
+            }
+        }
+    }
+    (headers, spans)
+}

@@ -1,0 +1,24 @@
+//! JPEG 2000 as data: what both back ends must agree on, decided once.
+//!
+//! [`Settings`] and a [`Format`] yield a [`Plan`], which lists every tile, packet and code-block.
+//! [`Steps`] adds the quantisation. A back end turns pixels into a [`Body`] of packets, and
+//! [`Codestream::assemble`] puts the markers around them.
+
+mod codestream;
+mod format;
+pub mod geometry;
+pub mod ht;
+mod markers;
+mod plan;
+mod preset;
+mod settings;
+mod steps;
+pub mod transform;
+
+pub use codestream::{Body, Codestream, Storage, TILE_PART_HEADER_BYTES};
+pub use format::{Colour, Component, FORMATS, Field, Format, MAX_COMPONENTS};
+pub use plan::{Block, BlockGrid, Packet, Plan, Precision, Tile};
+pub use preset::Preset;
+pub use settings::{Coding, MAX_LEVELS, MAX_SIDE, Progression, SettingError, Settings};
+pub use steps::{BandStep, Quantiser, Steps, Tune};
+pub use transform::Wavelet;

@@ -1,0 +1,202 @@
+//! Step sizes: from a Qfactor to what QCD signals and what the block coders multiply by.
+
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+
+use super::geometry::{Band, Orientation, Size};
+use super::{Colour, Plan, Precision, SettingError, Wavelet};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tune {
+    #[default]
+    Visual,
+    Psnr,
+}
+
+/// Turns the magnitudes of stored 9/7 coefficients into coded ones, in integers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Quantiser {
+    /// The step's reciprocal. It fills 16 bits at narrow precision and 32 at wide.
+    pub multiplier: u32,
+    /// Applied to the high half of the product.
+    pub shift: u32,
+    /// Added to a magnitude before the division.
+    pub bias: u32,
+    /// The zero bin's edge in a quad with no activity.
+    pub widest_zero_bin: u32,
+    /// The zero bin's edge in a busy quad.
+    pub narrowest_zero_bin: u32,
+    /// The most that one magnitude adds to its quad's activity.
+    pub activity_limit: u32,
+}
+
+impl Quantiser {
+    /// Each eight units of a quad's activity narrow its zero bin by one.
+    pub const ACTIVITY_SHIFT: u32 = 3;
+
+    /// The definition that both back ends follow. Samples outside the block have magnitude 0.
+    ///
+    /// A lone small coefficient costs more bits than it is worth, and one among others few, so the
+    /// zero bin narrows as the quad gets busier. Every sum and difference fits the precision's
+    /// unsigned type, and the zero bin ends below two steps.
+    pub fn quad(&self, precision: Precision, magnitudes: [u32; 4]) -> [u32; 4] {
+        let activity: u32 = magnitudes.iter().map(|&magnitude| magnitude.min(self.activity_limit)).sum();
+        let zero_bin =
+            self.widest_zero_bin.saturating_sub(activity >> Self::ACTIVITY_SHIFT).max(self.narrowest_zero_bin);
+        magnitudes.map(|magnitude| {
+            let high_half = (u64::from(magnitude + self.bias) * u64::from(self.multiplier)) >> (8 * precision.bytes());
+            if magnitude < zero_bin { 0 } else { (high_half as u32 >> self.shift).max(1) }
+        })
+    }
+
+    /// For a step of `step` stored units, which is at least 2.
+    fn new(step: f64, precision: Precision) -> Quantiser {
+        let range = f64::from(1u32 << precision.range_bits());
+        let word = f64::from(8 * precision.bytes() as u32).exp2();
+        let shift = (step.ceil() as u32 - 1).ilog2();
+        let units = |steps: f64, limit: f64| (steps * step).round().min(limit) as u32;
+        Quantiser {
+            multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
+            shift,
+            bias: units(0.05, range / 32.0),
+            widest_zero_bin: units(1.35, range),
+            narrowest_zero_bin: units(0.8, range),
+            activity_limit: units(2.0, range / 4.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BandStep {
+    pub exponent: u32,
+    pub mantissa: u32,
+    /// Mb. Every coded block signals Mb − 1 missing planes.
+    pub bit_planes: u32,
+    /// Unused with the 5/3 wavelet, whose magnitudes are coded as they are.
+    pub quantiser: Quantiser,
+}
+
+/// The quantisation of every band of every component.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Steps {
+    pub guard_bits: u32,
+    /// For each component, its bands in the order of [`Band::all`].
+    pub components: Vec<Vec<BandStep>>,
+}
+
+impl Steps {
+    /// The wavelet that goes with a `qfactor`, where 0 is lossless.
+    pub fn wavelet_for(qfactor: f64) -> Result<Wavelet, SettingError> {
+        match qfactor {
+            0.0 => Ok(Wavelet::Reversible),
+            1.0..=100.0 => Ok(Wavelet::Irreversible),
+            _ => Err(SettingError::new(format!("qfactor={qfactor}"), "it runs from 1 to 100, or is 0 for lossless")),
+        }
+    }
+
+    /// A lossless plan has only one set of steps, whatever the other arguments.
+    pub fn new(plan: &Plan, qfactor: f64, tune: Tune) -> Steps {
+        match plan.wavelet {
+            Wavelet::Reversible => {
+                let bit_planes = plan.max_bit_planes();
+                let step = BandStep { exponent: bit_planes, mantissa: 0, bit_planes, quantiser: Quantiser::default() };
+                Steps::for_each_band(plan, 1, |_, _| step)
+            }
+            Wavelet::Irreversible => {
+                let quality = Quality::new(qfactor, tune, plan.format.depth);
+                Steps::for_each_band(plan, LOSSY_GUARD_BITS, |component, band| {
+                    signalled(plan, band, quality.step(plan, component, band))
+                })
+            }
+        }
+    }
+
+    pub fn band(&self, component: usize, band: Band) -> &BandStep {
+        let bands = &self.components[component];
+        &bands[band.index(bands.len() as u32 / 3)]
+    }
+
+    fn for_each_band(plan: &Plan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
+        let bands = |component| Band::all(plan.coding.levels).map(|band| step(component, band)).collect();
+        Steps { guard_bits, components: (0..plan.format.components.len()).map(bands).collect() }
+    }
+}
+
+/// One more than the range needs: ffmpeg blanks a block that uses its top bit-plane.
+const LOSSY_GUARD_BITS: u32 = 2;
+
+/// The nearest step that QCD can signal to `wanted`, which is in sample units.
+fn signalled(plan: &Plan, band: Band, wanted: f64) -> BandStep {
+    let range_bits = plan.precision().range_bits();
+    // ffmpeg blanks a band whose step is coarser than this.
+    let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
+    let fraction = wanted.min(coarsest) / f64::from(1u32 << (plan.format.depth + band.orientation.gain_bits()));
+    // A step below two stored units would only code the rounding.
+    let fraction = fraction.clamp(2.0 / f64::from(1u32 << range_bits), 1.999);
+    let exponent = -fraction.log2().floor() as u32;
+    let mantissa = ((2048.0 * (fraction * f64::from(1u32 << exponent) - 1.0)).round() as u32).min(2047);
+    let stored_units = f64::from(1u32 << (range_bits - exponent)) * (1.0 + f64::from(mantissa) / 2048.0);
+    let quantiser = Quantiser::new(stored_units, plan.precision());
+    BandStep { exponent, mantissa, bit_planes: LOSSY_GUARD_BITS + exponent - 1, quantiser }
+}
+
+/// JPEG's Qfactor for JPEG 2000, from the committee's white paper wg1n100430.
+struct Quality {
+    /// The step of a band of norm 1, in sample units.
+    base_step: f64,
+    /// The power to which the visual weights are raised.
+    weight_power: f64,
+    tune: Tune,
+}
+
+impl Quality {
+    fn new(qfactor: f64, tune: Tune, depth: u32) -> Quality {
+        let scale = if qfactor < 50.0 { 50.0 / qfactor } else { 2.0 * (1.0 - qfactor / 100.0) };
+        let weight_power = ((scale / 0.06).ln() / (0.7f64 / 0.06).ln()).clamp(0.0, 1.0);
+        let base_step = 0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << depth) + FRAC_1_SQRT_2;
+        Quality { base_step, weight_power, tune }
+    }
+
+    fn step(&self, plan: &Plan, component: usize, band: Band) -> f64 {
+        // Alpha is weighted as luma is.
+        let channel = component % 3;
+        let weight = match self.tune {
+            Tune::Visual => visual_weight(channel, plan.format.components[component].subsampling, band),
+            Tune::Psnr => 1.0,
+        };
+        let errors_reach_rgb = self.tune == Tune::Visual || plan.format.colour == Colour::Rgb;
+        let colour_norm = if errors_reach_rgb { COLOUR_NORMS[channel] } else { 1.0 };
+        self.base_step / (band_norm(band) * weight.powf(self.weight_power) * colour_norm)
+    }
+}
+
+/// How strongly an error in Y, Cb and Cr reaches R, G and B, relative to Y.
+const COLOUR_NORMS: [f64; 3] = [1.0, 1.8051 / 1.7321, 1.5734 / 1.7321];
+
+/// How strongly an error in a band reaches the picture.
+fn band_norm(band: Band) -> f64 {
+    const LOW: [f64; 7] = [1.0, 1.4021, 2.0304, 2.9012, 4.1153, 5.8245, 8.2388];
+    const HIGH: [f64; 7] = [1.0, 0.7213, 0.9835, 1.4420, 2.0738, 2.9473, 4.1736];
+    let listed = band.level.min(6);
+    let axis = |high: bool| if high { HIGH } else { LOW }[listed as usize] * SQRT_2.powi((band.level - listed) as i32);
+    axis(band.orientation.high_x()) * axis(band.orientation.high_y())
+}
+
+fn visual_weight(channel: usize, subsampling: Size, band: Band) -> f64 {
+    /// For Y, Cb and Cr at levels 1 to 5: the weight of HL and LH, and that of HH.
+    const WEIGHTS: [[[f64; 2]; 5]; 3] = [
+        [[0.2758, 0.0901], [0.8378, 0.7018], [1.0, 1.0], [1.0, 1.0], [1.0, 1.0]],
+        [[0.0863, 0.0263], [0.2564, 0.1362], [0.4691, 0.3346], [0.6523, 0.5444], [0.7797, 0.7078]],
+        [[0.1835, 0.0773], [0.4130, 0.2598], [0.6464, 0.5040], [0.8254, 0.7220], [0.9424, 0.8769]],
+    ];
+    let listed = |level: u32, diagonal: bool| {
+        WEIGHTS[channel].get(level as usize - 1).map_or(1.0, |weights| weights[usize::from(diagonal)])
+    };
+    let weight = match (band.orientation, subsampling.area()) {
+        (Orientation::LL, _) => 1.0,
+        (orientation, 1) => listed(band.level, orientation == Orientation::HH),
+        (orientation, 2) => listed(band.level + u32::from(orientation == Orientation::HL), false),
+        (orientation, _) => listed(band.level + 1, orientation == Orientation::HH),
+    };
+    weight * (subsampling.area() as f64).sqrt()
+}

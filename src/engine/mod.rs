@@ -1,0 +1,5 @@
+//! Batching, slots, the memory budget and the order of frames, over any back end.
+
+mod backend;
+
+pub use backend::*;

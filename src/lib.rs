@@ -1,0 +1,6 @@
+//! A GStreamer plugin that encodes video to High-Throughput JPEG 2000, on CUDA or the CPU.
+
+pub mod codec;
+pub mod engine;
+pub mod metrics;
+pub mod workers;
