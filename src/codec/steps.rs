@@ -20,14 +20,13 @@ pub struct Quantiser {
     pub multiplier: u32,
     /// Applied to the high half of the product.
     pub shift: u32,
-    /// Added to a magnitude before the division.
-    pub bias: u32,
-    /// The zero bin's edge in a quad with no activity.
+    /// Taken off a magnitude before the division: the step that the 1 stands for, and a little more,
+    /// since rounding down saves more in bits than it adds in error.
+    pub offset: u32,
+    /// The zero bin's edge in a quad with no activity. At least 1, and at most the stored range.
     pub widest_zero_bin: u32,
-    /// The zero bin's edge in a busy quad.
+    /// The zero bin's edge in a busy quad. At least 1.
     pub narrowest_zero_bin: u32,
-    /// The most that one magnitude adds to its quad's activity.
-    pub activity_limit: u32,
 }
 
 impl Quantiser {
@@ -37,31 +36,33 @@ impl Quantiser {
     /// The definition that both back ends follow. Samples outside the block have magnitude 0.
     ///
     /// A lone small coefficient costs more bits than it is worth, and one among others few, so the
-    /// zero bin narrows as the quad gets busier. Every sum and difference fits the precision's
-    /// unsigned type, and the zero bin ends below two steps.
+    /// zero bin narrows as the quad gets busier. A decoder's 1.5 steps are always outside it, which
+    /// keeps later generations unchanged. The activity may saturate at the precision's unsigned
+    /// maximum with the same result.
     pub fn quad(&self, precision: Precision, magnitudes: [u32; 4]) -> [u32; 4] {
-        let activity: u32 = magnitudes.iter().map(|&magnitude| magnitude.min(self.activity_limit)).sum();
-        let zero_bin =
-            self.widest_zero_bin.saturating_sub(activity >> Self::ACTIVITY_SHIFT).max(self.narrowest_zero_bin);
+        let narrowing = magnitudes.iter().sum::<u32>() >> Self::ACTIVITY_SHIFT;
+        let zero_bin = self.widest_zero_bin.saturating_sub(narrowing).max(self.narrowest_zero_bin);
         magnitudes.map(|magnitude| {
-            let high_half = (u64::from(magnitude + self.bias) * u64::from(self.multiplier)) >> (8 * precision.bytes());
-            if magnitude < zero_bin { 0 } else { (high_half as u32 >> self.shift).max(1) }
+            let product = u64::from(magnitude.saturating_sub(self.offset)) * u64::from(self.multiplier);
+            let high_half = (product >> (8 * precision.bytes())) as u32;
+            if magnitude < zero_bin { 0 } else { 1 + (high_half >> self.shift) }
         })
     }
 
     /// For a step of `step` stored units, which is at least 2.
     fn new(step: f64, precision: Precision) -> Quantiser {
-        let range = f64::from(1u32 << precision.range_bits());
+        let range = 1u32 << precision.range_bits();
         let word = f64::from(8 * precision.bytes() as u32).exp2();
         let shift = (step.ceil() as u32 - 1).ilog2();
-        let units = |steps: f64, limit: f64| (steps * step).round().min(limit) as u32;
+        let units = |steps: f64| ((steps * step).round() as u32).min(range);
+        let widest_zero_bin = units(1.35);
+        let most_narrowing = (2 * range - 1) >> Self::ACTIVITY_SHIFT;
         Quantiser {
             multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
             shift,
-            bias: units(0.05, range / 32.0),
-            widest_zero_bin: units(1.35, range),
-            narrowest_zero_bin: units(0.8, range),
-            activity_limit: units(2.0, range / 4.0),
+            offset: units(1.08),
+            widest_zero_bin,
+            narrowest_zero_bin: units(0.83).max(widest_zero_bin.saturating_sub(most_narrowing)),
         }
     }
 }
