@@ -8,6 +8,9 @@ use super::{Format, Preset};
 /// The widest and highest picture.
 pub const MAX_SIDE: u32 = 16_384;
 pub const MAX_LEVELS: u32 = 32;
+/// With more, OpenJPEG 2.5.0 returns wrong pixels, and no error, in the orders that go by position.
+/// One fewer already brings [`MAX_SIDE`] down to a single sample.
+const MAX_LEVELS_BY_POSITION: u32 = 15;
 const MAX_TILES: usize = 65_535;
 const MAX_BLOCK_SAMPLES: u32 = 4096;
 /// The precinct size that COD implies when it lists none.
@@ -104,6 +107,12 @@ impl Settings {
             *size = Log2Size { x: width.unwrap_or(size.x), y: height.unwrap_or(size.y) };
         }
         coding.progression = self.progression.unwrap_or(coding.progression);
+        if coding.levels > MAX_LEVELS_BY_POSITION
+            && !matches!(coding.progression, Progression::Lrcp | Progression::Rlcp)
+        {
+            let allowed = format!("it runs to {MAX_LEVELS_BY_POSITION}, unless progression-order is lrcp or rlcp");
+            return Err(SettingError::new(format!("levels={}", coding.levels), allowed));
+        }
         let side = |tile: u32, whole: u32| if tile == 0 { whole } else { tile.min(whole) };
         coding.tile = Size::new(side(self.tile_width, picture.width), side(self.tile_height, picture.height));
         Ok(coding)

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{FORMATS, Format, Plan, Progression, Settings, Steps, Tune};
+use gsthtj2k::codec::{FORMATS, Format, MAX_LEVELS, Plan, Progression, Settings, Steps, Tune};
 
 use super::encode::Job;
 use super::frame::Layout;
@@ -143,7 +143,8 @@ pub fn hard() -> Vec<Case> {
         Case::new("I422_10LE", 600, 140, Sparse).with(blocks(128, 32)),
         Case::new("RGB", 100, 70, Noise).with(tiles(33, 23)),
         Case::new("GRAY8", 5, 5, Noise).with(tiles(1, 1)),
-        Case::new("Y444_12LE", 90, 60, Natural).with(levels(16)),
+        Case::new("Y444_12LE", 90, 60, Natural).with(levels(15)),
+        Case::new("I420", 90, 60, Natural).with(levels(MAX_LEVELS)).with(|s| s.progression = Some(Progression::Lrcp)),
         Case { layout: odd_stride, ..Case::new("RGBA", 67, 41, Natural) },
         Case { layout: odd_stride, ..Case::new("I420_10LE", 67, 41, Noise) },
         Case { layout: odd_stride, ..Case::new("GBR_12LE", 67, 41, BinaryNoise) },
