@@ -4,4 +4,5 @@ pub mod codec;
 pub mod cpu;
 pub mod engine;
 pub mod metrics;
+pub mod rtp;
 pub mod workers;

@@ -4,17 +4,24 @@ use super::geometry::Band;
 use super::settings::WHOLE_RESOLUTION;
 use super::{BandStep, Plan, Steps, TILE_PART_HEADER_BYTES, Wavelet};
 
-const SOC: u16 = 0xFF4F;
+pub const SOC: u16 = 0xFF4F;
 const CAP: u16 = 0xFF50;
-const SIZ: u16 = 0xFF51;
-const COD: u16 = 0xFF52;
-const TLM: u16 = 0xFF55;
-const PLT: u16 = 0xFF58;
+pub const SIZ: u16 = 0xFF51;
+pub const COD: u16 = 0xFF52;
+pub const COC: u16 = 0xFF53;
+pub const TLM: u16 = 0xFF55;
+pub const PLM: u16 = 0xFF57;
+pub const PLT: u16 = 0xFF58;
 const QCD: u16 = 0xFF5C;
 const QCC: u16 = 0xFF5D;
+pub const POC: u16 = 0xFF5F;
+pub const PPM: u16 = 0xFF60;
+pub const PPT: u16 = 0xFF61;
 const COM: u16 = 0xFF64;
-const SOT: u16 = 0xFF90;
-const SOD: u16 = 0xFF93;
+pub const SOT: u16 = 0xFF90;
+pub const SOP: u16 = 0xFF91;
+pub const EPH: u16 = 0xFF92;
+pub const SOD: u16 = 0xFF93;
 pub const EOC: [u8; 2] = [0xFF, 0xD9];
 
 /// The smallest COM segment.

@@ -14,7 +14,7 @@ const MAX_LEVELS_BY_POSITION: u32 = 15;
 const MAX_TILES: usize = 65_535;
 const MAX_BLOCK_SAMPLES: u32 = 4096;
 /// The precinct size that COD implies when it lists none.
-pub(super) const WHOLE_RESOLUTION: Log2Size = Log2Size { x: 15, y: 15 };
+pub const WHOLE_RESOLUTION: Log2Size = Log2Size { x: 15, y: 15 };
 
 /// The values are those of COD.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

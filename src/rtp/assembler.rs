@@ -1,0 +1,249 @@
+//! From packets, in the order in which they arrive, to codestreams.
+
+use std::collections::VecDeque;
+
+use super::conceal::{Damaged, Ending, Pieces};
+use super::header::{Colour, Header, Kind, Main, SEQUENCE_MASK, Scan};
+use super::precincts::PacketOrder;
+use super::syntax::{Headers, Image, Malformed, starts_codestream};
+use crate::codec::MAX_SIDE;
+
+/// A packet of one of the last so many codestreams is a straggler, and no new start of the sender.
+const REMEMBERED: usize = 64;
+/// Reused headers are read again for each codestream, however short that is.
+const MAX_REUSED_BYTES: usize = 1 << 16;
+const MAX_PIXELS: usize = MAX_SIDE as usize * MAX_SIDE as usize;
+
+pub struct Packet<'a> {
+    pub ssrc: u32,
+    /// RTP's own 16 bits.
+    pub sequence: u16,
+    pub timestamp: u32,
+    pub marker: bool,
+    pub pts: Option<gst::ClockTime>,
+    pub header: Header,
+    pub payload: &'a [u8],
+}
+
+pub struct Picture {
+    pub codestream: Vec<u8>,
+    pub image: Image,
+    pub scan: Scan,
+    pub colour: Option<Colour>,
+    pub pts: Option<gst::ClockTime>,
+    pub concealed: bool,
+}
+
+/// Why a codestream was dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Dropped {
+    #[error("its header was lost")]
+    HeaderLost,
+    #[error("packets were lost, and it has no resync points that would make up for that")]
+    BodyLost,
+    #[error("it is longer than max-frame-size={0}")]
+    TooLong(usize),
+    #[error("it claims more than {MAX_PIXELS} pixels")]
+    TooManyPixels,
+    #[error("the sender uses code-block caching, which is not supported")]
+    Caching,
+    #[error("{0}")]
+    Malformed(#[from] Malformed),
+}
+
+pub type Outcome = Result<Picture, Dropped>;
+
+/// What tells one sender's codestreams apart.
+type Identity = (u32, Scan);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Header,
+    Body,
+    HeaderLost,
+    TooLong(usize),
+}
+
+/// A codestream that is arriving.
+struct Frame {
+    identity: Identity,
+    pts: Option<gst::ClockTime>,
+    stage: Stage,
+    main: Main,
+    bytes: Vec<u8>,
+    pieces: Pieces,
+    has_gap: bool,
+}
+
+impl Frame {
+    fn add(&mut self, kind: Kind, payload: &[u8], after_gap: bool, limit: usize) {
+        if after_gap {
+            self.has_gap = true;
+            self.pieces.end(self.bytes.len(), Ending::Gap);
+        }
+        self.stage = match (self.stage, kind) {
+            (Stage::TooLong(_), _) => return,
+            _ if self.bytes.len() + payload.len() > limit => {
+                (self.stage, self.bytes) = (Stage::TooLong(limit), Vec::new());
+                return;
+            }
+            (Stage::Header, Kind::Main { main, last, .. }) if !after_gap => {
+                self.main = main;
+                if last { Stage::Body } else { Stage::Header }
+            }
+            (Stage::Body, Kind::Body(_)) => Stage::Body,
+            _ => Stage::HeaderLost,
+        };
+        let start = self.bytes.len();
+        if payload.len() > self.bytes.capacity() - start {
+            self.bytes.reserve_exact(start.max(payload.len()).min(limit - start));
+        }
+        self.bytes.extend_from_slice(payload);
+        if let Kind::Body(body) = kind
+            && let Some(resync) = body.resync.filter(|resync| usize::from(resync.position) < payload.len())
+        {
+            self.pieces.start(resync.precinct, start, &payload[..resync.position.into()]);
+        }
+    }
+}
+
+struct Sender {
+    ssrc: u32,
+    next_sequence: u32,
+    /// The last codestreams begun, the latest at the back.
+    recent: VecDeque<Identity>,
+    /// The last headers, if the sender promises that they serve its other codestreams too.
+    reusable: Option<(Main, Vec<u8>)>,
+}
+
+#[derive(Default)]
+pub struct Assembler {
+    sender: Option<Sender>,
+    frame: Option<Frame>,
+    order: PacketOrder,
+    /// The length of the last codestream, as a guess at the next.
+    last_length: usize,
+}
+
+impl Assembler {
+    /// Adds to `outcomes` the codestreams that this packet ends. Returns the count of packets lost before it.
+    pub fn push(&mut self, packet: &Packet, limit: usize, outcomes: &mut Vec<Outcome>) -> u32 {
+        let Header { scan, sequence_high, kind } = packet.header;
+        let identity = (packet.timestamp, scan);
+        let opening = opening(packet);
+        let sequence = u32::from(sequence_high) << 16 | u32::from(packet.sequence);
+        let same_sender = self.sender.as_ref().filter(|sender| sender.ssrc == packet.ssrc);
+        let lost = match same_sender.map(|sender| (sender, sequence.wrapping_sub(sender.next_sequence) & SEQUENCE_MASK))
+        {
+            Some((_, ahead)) if ahead <= SEQUENCE_MASK / 2 => ahead,
+            Some((sender, _)) if opening.is_none() || sender.recent.contains(&identity) => return 0,
+            _ => {
+                outcomes.extend(self.finish(Ending::Gap));
+                self.sender = None;
+                0
+            }
+        };
+
+        let ends_the_last = |frame: &Frame| {
+            frame.identity != identity || (opening.is_some() && (frame.stage != Stage::Header || lost > 0))
+        };
+        if self.frame.as_ref().is_some_and(ends_the_last) {
+            outcomes.extend(self.finish(Ending::Gap));
+        }
+        let new_sender = || Sender { ssrc: packet.ssrc, next_sequence: 0, recent: VecDeque::new(), reusable: None };
+        let sender = self.sender.get_or_insert_with(new_sender);
+        sender.next_sequence = sequence + 1;
+
+        if let Some(frame) = &mut self.frame {
+            frame.add(kind, packet.payload, lost > 0, limit);
+        } else if opening.is_some() || sender.recent.back().is_some_and(|&last| last != identity) {
+            // Other packets are padding behind a codestream, or belong to one that began before we joined.
+            sender.recent.drain(..sender.recent.len().saturating_sub(REMEMBERED - 1));
+            sender.recent.push_back(identity);
+            let frame = self.frame.insert(Frame {
+                identity,
+                pts: packet.pts,
+                stage: Stage::Header,
+                main: Main::default(),
+                bytes: Vec::with_capacity((self.last_length + self.last_length / 8).min(limit)),
+                pieces: Pieces::default(),
+                has_gap: false,
+            });
+            frame.add(kind, opening.unwrap_or(packet.payload), opening.is_none(), limit);
+        }
+        if packet.marker {
+            outcomes.extend(self.finish(Ending::MarkerBit));
+        }
+        lost
+    }
+
+    /// Ends the codestream that is arriving, if there is one.
+    pub fn finish(&mut self, ending: Ending) -> Option<Outcome> {
+        let mut frame = self.frame.take()?;
+        self.last_length = frame.bytes.len();
+        frame.pieces.end(frame.bytes.len(), ending);
+        Some(restore(frame, ending, &mut self.sender.as_mut()?.reusable, &mut self.order))
+    }
+}
+
+/// The payload from SOC on, if a codestream starts in this packet.
+fn opening<'a>(packet: &Packet<'a>) -> Option<&'a [u8]> {
+    let Kind::Main { .. } = packet.header.kind else { return None };
+    let padding = packet.payload.iter().position(|&byte| byte != 0)?;
+    Some(&packet.payload[padding..]).filter(|bytes| starts_codestream(bytes))
+}
+
+fn restore(
+    mut frame: Frame,
+    ending: Ending,
+    reusable: &mut Option<(Main, Vec<u8>)>,
+    order: &mut PacketOrder,
+) -> Outcome {
+    let has_own_headers = frame.stage == Stage::Body;
+    let (main, headers) = match (frame.stage, &*reusable) {
+        (Stage::TooLong(limit), _) => return Err(Dropped::TooLong(limit)),
+        (Stage::Body, _) => (frame.main, Headers::parse(&frame.bytes)?),
+        (_, Some((main, bytes))) => (*main, Headers::parse(bytes)?),
+        (_, None) => return Err(Dropped::HeaderLost),
+    };
+    if main.caching {
+        return Err(Dropped::Caching);
+    }
+    if headers.image.area.size().area() > MAX_PIXELS {
+        return Err(Dropped::TooManyPixels);
+    }
+
+    let is_unbroken = has_own_headers && !frame.has_gap;
+    let has_gap = !is_unbroken || ending == Ending::Gap;
+    let length = match is_unbroken.then(|| headers.codestream_length(&frame.bytes)) {
+        Some(Ok(length)) => Ok(length),
+        Some(Err(fault)) if !has_gap => Err(fault.into()),
+        _ => Err(Dropped::BodyLost),
+    };
+    let conceal = || {
+        let (received, pieces) = (&frame.bytes[..], &frame.pieces);
+        let order = order.of(&headers, received.len()).filter(|order| order.signal() == main.order)?;
+        Damaged { headers: &headers, has_own_headers, received, pieces, has_gap }.conceal(order)
+    };
+    let concealed = length.is_err().then(conceal).flatten();
+    let (header_length, image) = (headers.length(), headers.image);
+    if has_own_headers {
+        let keep = main.reusable && header_length <= MAX_REUSED_BYTES;
+        *reusable = keep.then(|| (main, frame.bytes[..header_length].to_vec()));
+    }
+    let codestream = match concealed {
+        Some(codestream) => codestream,
+        None => {
+            frame.bytes.truncate(length?);
+            frame.bytes
+        }
+    };
+    Ok(Picture {
+        codestream,
+        image,
+        scan: frame.identity.1,
+        colour: main.colour,
+        pts: frame.pts,
+        concealed: length.is_err(),
+    })
+}

@@ -1,0 +1,235 @@
+//! `rtpj2kscldepay`
+
+use std::collections::HashSet;
+use std::mem::{self, Discriminant};
+use std::sync::{LazyLock, Mutex};
+
+use gst::glib;
+use gst::subclass::prelude::*;
+use gst_rtp::prelude::*;
+use gst_rtp::rtp_buffer::{RTPBuffer, Readable};
+use gst_rtp::subclass::prelude::*;
+use gst_video::VideoBufferFlags;
+use gst_video::prelude::VideoBufferExt;
+
+use super::CAT;
+use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture};
+use super::caps::{self, Session, picture_duration};
+use super::conceal::Ending;
+use super::header::{Header, Scan};
+
+const DEFAULT_MAX_FRAME_SIZE: u32 = 128 << 20;
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    packets_received: u64,
+    packets_lost: u64,
+    packets_invalid: u64,
+    frames_whole: u64,
+    frames_concealed: u64,
+    frames_dropped: u64,
+}
+
+struct State {
+    max_frame_size: u32,
+    session: Session,
+    assembler: Assembler,
+    counts: Counts,
+    /// The bus hears of each reason once.
+    reported: HashSet<Discriminant<Dropped>>,
+}
+
+impl State {
+    fn new(max_frame_size: u32) -> State {
+        let (session, assembler, counts, reported) = Default::default();
+        State { max_frame_size, session, assembler, counts, reported }
+    }
+}
+
+pub struct Depayloader {
+    state: Mutex<State>,
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for Depayloader {
+    const NAME: &'static str = "GstRtpJ2kSclDepay";
+    type Type = super::Depayloader;
+    type ParentType = gst_rtp::RTPBaseDepayload;
+
+    fn new() -> Depayloader {
+        Depayloader { state: State::new(DEFAULT_MAX_FRAME_SIZE).into() }
+    }
+}
+
+impl ObjectImpl for Depayloader {
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<[glib::ParamSpec; 2]> = LazyLock::new(|| {
+            let size = glib::ParamSpecUInt::builder("max-frame-size").minimum(1).default_value(DEFAULT_MAX_FRAME_SIZE);
+            let stats = glib::ParamSpecBoxed::builder::<gst::Structure>("stats").read_only();
+            [
+                size.nick("Largest frame").blurb("Bytes past which a codestream is dropped").mutable_playing().build(),
+                stats.nick("Statistics").blurb("Counts of packets and of whole, concealed and dropped frames").build(),
+            ]
+        });
+        &*PROPERTIES
+    }
+
+    fn set_property(&self, _id: usize, value: &glib::Value, _max_frame_size: &glib::ParamSpec) {
+        self.state.lock().unwrap().max_frame_size = value.get().expect("GObject checks the type");
+    }
+
+    fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
+        match pspec.name() {
+            "stats" => self.stats().into(),
+            _ => self.state.lock().unwrap().max_frame_size.into(),
+        }
+    }
+}
+
+impl GstObjectImpl for Depayloader {}
+
+impl ElementImpl for Depayloader {
+    fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
+        static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
+            gst::subclass::ElementMetadata::new(
+                "RTP JPEG 2000 depayloader (RFC 9828)",
+                "Codec/Depayloader/Network/RTP",
+                "Restores JPEG 2000 codestreams from RTP packets, and conceals lost packets",
+                env!("CARGO_PKG_NAME"),
+            )
+        });
+        Some(&METADATA)
+    }
+
+    fn pad_templates() -> &'static [gst::PadTemplate] {
+        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
+            LazyLock::new(|| caps::pad_templates(gst::PadDirection::Sink));
+        &TEMPLATES
+    }
+
+    fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
+        if transition == gst::StateChange::ReadyToPaused {
+            let mut state = self.state.lock().unwrap();
+            *state = State::new(state.max_frame_size);
+        }
+        let success = self.parent_change_state(transition)?;
+        if transition == gst::StateChange::PausedToReady {
+            self.state.lock().unwrap().assembler = Assembler::default();
+        }
+        Ok(success)
+    }
+}
+
+impl RTPBaseDepayloadImpl for Depayloader {
+    fn set_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
+        self.state.lock().unwrap().session = caps.structure(0).map(Session::new).unwrap_or_default();
+        Ok(())
+    }
+
+    fn process_rtp_packet(&self, rtp: &RTPBuffer<Readable>) -> Option<gst::Buffer> {
+        let mut outcomes = Vec::new();
+        {
+            let State { max_frame_size, assembler, counts, .. } = &mut *self.state.lock().unwrap();
+            counts.packets_received += 1;
+            let Some((header, payload)) = rtp.payload().ok().and_then(Header::split) else {
+                counts.packets_invalid += 1;
+                return None;
+            };
+            let (ssrc, sequence, timestamp, marker) = (rtp.ssrc(), rtp.seq(), rtp.timestamp(), rtp.is_marker());
+            let packet = Packet { ssrc, sequence, timestamp, marker, pts: rtp.buffer().pts(), header, payload };
+            counts.packets_lost += u64::from(assembler.push(&packet, *max_frame_size as usize, &mut outcomes));
+        }
+        outcomes.into_iter().for_each(|outcome| self.deliver(outcome));
+        None
+    }
+
+    fn handle_event(&self, event: gst::Event) -> bool {
+        match event.type_() {
+            gst::EventType::FlushStop => self.state.lock().unwrap().assembler = Assembler::default(),
+            gst::EventType::Eos => {
+                let last = self.state.lock().unwrap().assembler.finish(Ending::Gap);
+                last.into_iter().for_each(|outcome| self.deliver(outcome));
+                self.obj().notify("stats");
+            }
+            _ => {}
+        }
+        self.parent_handle_event(event)
+    }
+
+    /// The base class would announce a gap in the video for each packet, though the frame most often comes out.
+    fn packet_lost(&self, _event: &gst::EventRef) -> bool {
+        true
+    }
+}
+
+impl Depayloader {
+    fn deliver(&self, outcome: Outcome) {
+        match outcome {
+            Ok(picture) => self.push(picture),
+            Err(reason) => self.report(reason),
+        }
+    }
+
+    fn push(&self, picture: Picture) {
+        let Picture { codestream, image, scan, colour, pts, concealed } = picture;
+        let (caps, duration) = {
+            let State { session, counts, .. } = &mut *self.state.lock().unwrap();
+            *(if concealed { &mut counts.frames_concealed } else { &mut counts.frames_whole }) += 1;
+            (session.caps(&image, scan, colour), picture_duration(session.framerate, scan))
+        };
+        let mut buffer = gst::Buffer::from_mut_slice(codestream);
+        let frame = buffer.make_mut();
+        frame.set_pts(pts);
+        frame.set_dts(pts);
+        frame.set_duration(duration);
+        if concealed {
+            frame.set_flags(gst::BufferFlags::CORRUPTED);
+        }
+        if scan != Scan::Progressive {
+            let field = if scan.is_top() { VideoBufferFlags::TOP_FIELD } else { VideoBufferFlags::BOTTOM_FIELD };
+            frame.set_video_flags(field | VideoBufferFlags::INTERLACED);
+        }
+
+        let element = self.obj();
+        if element.src_pad().current_caps().as_ref() != Some(&caps) {
+            element.src_pad().push_event(gst::event::Caps::new(&caps));
+        }
+        // The base class hands a failure, also that of the caps, upstream.
+        let _ = element.push(buffer);
+    }
+
+    fn report(&self, reason: Dropped) {
+        gst::info!(CAT, imp = self, "Dropped a frame: {reason}");
+        let is_news = {
+            let State { counts, reported, .. } = &mut *self.state.lock().unwrap();
+            counts.frames_dropped += 1;
+            reported.insert(mem::discriminant(&reason))
+        };
+        if is_news {
+            gst::element_imp_warning!(self, gst::StreamError::Decode, ("Dropped a frame: {reason}"));
+        }
+    }
+
+    fn stats(&self) -> gst::Structure {
+        let counts = self.state.lock().unwrap().counts;
+        let mut stats = self.base_stats();
+        stats.set("packets-received", counts.packets_received);
+        stats.set("packets-lost", counts.packets_lost);
+        stats.set("packets-invalid", counts.packets_invalid);
+        stats.set("frames-whole", counts.frames_whole);
+        stats.set("frames-concealed", counts.frames_concealed);
+        stats.set("frames-dropped", counts.frames_dropped);
+        stats
+    }
+
+    /// Our `stats` hides the base class's, whose fields applications also read.
+    #[allow(unsafe_code)]
+    fn base_stats(&self) -> gst::Structure {
+        use glib::translate::ToGlibPtrMut;
+        let mut value = glib::Value::for_value_type::<gst::Structure>();
+        let (object, name) = (self.obj().as_ptr().cast(), c"GstRTPBaseDepayload::stats");
+        // SAFETY: the object is alive, and the value has the property's type. The bindings drop a name's prefix.
+        unsafe { glib::gobject_ffi::g_object_get_property(object, name.as_ptr(), value.to_glib_none_mut().0) };
+        value.get().expect("the base class always has statistics")
+    }
+}

@@ -1,0 +1,85 @@
+//! When a picture is shown, and when its packets leave.
+
+use gst::ClockTime;
+
+use super::caps::{Source, picture_duration};
+use super::header::Scan;
+
+/// Past this, a still picture would trickle out.
+const LONGEST_SPREAD: ClockTime = ClockTime::from_mseconds(100);
+
+#[derive(Clone, Copy)]
+pub struct Timed {
+    pub scan: Scan,
+    pub pts: Option<ClockTime>,
+    pub duration: Option<ClockTime>,
+}
+
+/// Gives each buffer its place in the scan, and a time where upstream has left that out.
+#[derive(Default)]
+pub struct Timeline {
+    last: Option<Timed>,
+    /// The last time that upstream gave, and the count of pictures since.
+    anchor: (ClockTime, u64),
+}
+
+impl Timeline {
+    pub fn place(&mut self, buffer: &gst::BufferRef, source: &Source) -> Timed {
+        let scan = self.scan(buffer, source);
+        let repeats_first_field = scan.is_second_field() && self.last.is_some_and(|last| last.pts == buffer.pts());
+        if let Some(pts) = buffer.pts().filter(|_| !repeats_first_field) {
+            self.anchor = (pts, 0);
+        }
+        let (period, (origin, pictures)) = (picture_duration(source.framerate, scan), self.anchor);
+        self.anchor.1 += 1;
+        let elapsed = period.or(buffer.duration()).map(|period| period.saturating_mul(pictures));
+        let pts = elapsed.map(|elapsed| origin.saturating_add(elapsed)).or(buffer.pts());
+        let since_last = || pts?.checked_sub(self.last?.pts?);
+        let duration = [buffer.duration(), period].into_iter().flatten().min().or_else(since_last);
+        *self.last.insert(Timed { scan, pts, duration })
+    }
+
+    fn scan(&self, buffer: &gst::BufferRef, source: &Source) -> Scan {
+        use gst_video::VideoBufferFlags as Flags;
+        if !source.has_fields {
+            return Scan::Progressive;
+        }
+        let flags = gst_video::prelude::VideoBufferExt::video_flags(buffer);
+        let flagged_top = flags.contains(Flags::ONEFIELD).then(|| flags.contains(Flags::TFF));
+        let last = self.last.map(|last| last.scan).filter(|&scan| scan != Scan::Progressive);
+        let top = flagged_top.or(last.map(|last| !last.is_top())).or(source.top_first).unwrap_or(true);
+        let top_first = source.top_first.or(last.map(|last| !last.has_bottom_field_first())).unwrap_or(top);
+        Scan::field(top, top_first)
+    }
+}
+
+/// Spreads a picture's bursts of packets over a part of its duration.
+///
+/// The times go out as DTS. A sink that follows the clock waits for them, and any other is not slowed.
+pub struct Pacer<'a> {
+    segment: &'a gst::FormattedSegment<ClockTime>,
+    /// In running time.
+    start: ClockTime,
+    spread: ClockTime,
+}
+
+impl<'a> Pacer<'a> {
+    /// `due_now` is the running time of a buffer that the sink would send at this moment.
+    pub fn new(
+        segment: &'a gst::FormattedSegment<ClockTime>,
+        picture: Timed,
+        share: f64,
+        due_now: Option<ClockTime>,
+    ) -> Option<Pacer<'a>> {
+        let spread = ClockTime::from_nseconds((picture.duration?.nseconds() as f64 * share) as u64).min(LONGEST_SPREAD);
+        // A late picture starts from now, or all its packets would be overdue and leave at once.
+        let start = segment.to_running_time(picture.pts?)?.max(due_now.unwrap_or_default());
+        (!spread.is_zero()).then_some(Pacer { segment, start, spread })
+    }
+
+    pub fn dts(&self, burst: usize, bursts: usize) -> Option<ClockTime> {
+        let time = self.start.checked_add(self.spread * burst as u64 / bursts as u64)?;
+        // A sink drops what lies at or past the end of the segment.
+        self.segment.position_from_running_time(time).filter(|&dts| self.segment.stop().is_none_or(|stop| dts < stop))
+    }
+}
