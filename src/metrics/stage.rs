@@ -15,6 +15,38 @@ pub enum Stage {
     Download,
 }
 
+impl Stage {
+    /// In the order in which a frame passes them.
+    pub const ALL: [Stage; 8] = [
+        Self::Upload,
+        Self::Deinterleave,
+        Self::Mct,
+        Self::Dwt,
+        Self::Quantize,
+        Self::HtEncode,
+        Self::Packetize,
+        Self::Download,
+    ];
+
+    /// As in `fused-stages`. With `-us` it names the stage's field.
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Upload => "upload",
+            Stage::Deinterleave => "deinterleave",
+            Stage::Mct => "mct",
+            Stage::Dwt => "dwt",
+            Stage::Quantize => "quantize",
+            Stage::HtEncode => "ht-encode",
+            Stage::Packetize => "packetize",
+            Stage::Download => "download",
+        }
+    }
+
+    pub fn by_name(name: &str) -> Option<Stage> {
+        Stage::ALL.into_iter().find(|stage| stage.name() == name)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StageTimes([Duration; 8]);
 
