@@ -1,0 +1,126 @@
+//! From the user's scheduling properties to the size of a batch and the count of slots.
+
+use std::ops::Range;
+
+use super::{Backend, MAX_BATCH_PARTS};
+use crate::codec::{Plan, SettingError};
+
+const MIB: u64 = 1 << 20;
+
+/// The properties that decide how work is scheduled. But for `depth`, 0 leaves the choice to the engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scheduling {
+    pub depth: u32,
+    pub target_tiles: u32,
+    pub rows_max: u32,
+    pub inflight_tiles: u32,
+    pub memory_mib: u32,
+}
+
+impl Default for Scheduling {
+    fn default() -> Scheduling {
+        Scheduling { depth: 4, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0 }
+    }
+}
+
+impl Scheduling {
+    pub(super) fn check(&self, plan: &Plan, backend: &dyn Backend) -> Result<(), SettingError> {
+        let needed = backend.bytes_per_tile(plan).div_ceil(MIB);
+        if self.memory_mib == 0 || u64::from(self.memory_mib) >= needed {
+            return Ok(());
+        }
+        let tile = plan.coding.tile;
+        Err(SettingError::new(
+            format!("memory-budget={}", self.memory_mib),
+            format!(
+                "one tile of {}x{} needs {needed} MiB on {}, so raise the budget or set a smaller tile-width and tile-height",
+                tile.width,
+                tile.height,
+                backend.name()
+            ),
+        ))
+    }
+}
+
+/// What holds for one plan on one back end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    pub slots: usize,
+    /// The most tiles in a batch: whole rows, or fewer than one row.
+    pub batch_tiles: usize,
+    pub batch_rows: usize,
+    /// The most pictures that a batch needs to be full.
+    pub batch_pictures: usize,
+    pub memory_mib: u64,
+    tiles_across: usize,
+    picture_tiles: usize,
+}
+
+impl Limits {
+    pub(super) fn new(scheduling: &Scheduling, plan: &Plan, backend: &dyn Backend) -> Limits {
+        let set = |value: u32| (value > 0).then_some(value as usize);
+        let (tiles_across, picture_tiles) = (plan.tile_grid().width as usize, plan.tiles.len());
+        let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, backend.bytes_per_tile(plan).max(1));
+
+        let pictures_to_fill = backend.samples_to_fill().div_ceil(plan.samples_of(&(0..picture_tiles))).max(1);
+        let target = set(scheduling.target_tiles).unwrap_or(pictures_to_fill * picture_tiles);
+        let rows = target.min(MAX_BATCH_PARTS * picture_tiles).div_ceil(tiles_across);
+        let wanted = rows.min(set(scheduling.rows_max).unwrap_or(usize::MAX)) * tiles_across;
+
+        let budget = match u64::from(scheduling.memory_mib) * MIB {
+            0 => {
+                ((depth * wanted) as u64 * tile_bytes).min(ample_memory(backend)).max(picture_tiles as u64 * tile_bytes)
+            }
+            bytes => bytes,
+        };
+        let inflight = set(scheduling.inflight_tiles).unwrap_or(usize::MAX).min((budget / tile_bytes) as usize).max(1);
+
+        // A slot keeps what its largest batch needed, so each gets a fixed part of what may be in flight.
+        let part = (inflight / depth).max(tiles_across).min(inflight).min(wanted);
+        let batch_tiles = if part < tiles_across { part } else { part - part % tiles_across };
+        Limits {
+            slots: depth.min(inflight / batch_tiles),
+            batch_tiles,
+            batch_rows: batch_tiles.div_ceil(tiles_across),
+            batch_pictures: batch_tiles.div_ceil(picture_tiles),
+            memory_mib: budget.div_ceil(MIB),
+            tiles_across,
+            picture_tiles,
+        }
+    }
+
+    pub fn inflight_tiles(&self) -> usize {
+        self.slots * self.batch_tiles
+    }
+
+    /// The pictures that may wait for a slot: a full batch.
+    pub fn queue_capacity(&self) -> usize {
+        self.batch_pictures.max(2)
+    }
+
+    /// The pictures that may be waiting, in a slot, or finished and not yet delivered.
+    pub(super) fn total_capacity(&self) -> usize {
+        self.queue_capacity() + (self.slots + 1) * self.batch_pictures
+    }
+
+    /// How many of a picture's `waiting` tiles go into a batch that holds `taken` already.
+    pub(super) fn admit(&self, waiting: &Range<usize>, taken: usize) -> usize {
+        let room = self.batch_tiles - taken;
+        let column = waiting.start % self.tiles_across;
+        if column > 0 || room.min(waiting.len()) < self.tiles_across {
+            return if taken > 0 { 0 } else { room.min(waiting.len()).min(self.tiles_across - column) };
+        }
+        // A picture in pieces costs a copy to join, so one that fits the next batch whole waits for it.
+        let fits_the_next = room < waiting.len() && self.picture_tiles <= self.batch_tiles;
+        if fits_the_next { 0 } else { room.min(waiting.len()) / self.tiles_across * self.tiles_across }
+    }
+
+    pub(super) fn rows_of(&self, tiles: &Range<usize>) -> usize {
+        tiles.len().div_ceil(self.tiles_across)
+    }
+}
+
+/// Working memory past which more slots gain nothing, because one batch then keeps the hardware busy for long.
+fn ample_memory(backend: &dyn Backend) -> u64 {
+    MIB * if backend.name() == "cpu" { 256 } else { 4096 }
+}

@@ -1,0 +1,152 @@
+//! All that the engine's lock guards, and the decisions made under it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::batch::{Ending, Job, Seat};
+use super::queue::Queue;
+use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Scheduling, Slot, Totals};
+use crate::codec::Plan;
+
+pub(super) struct Setup {
+    pub plan: Arc<Plan>,
+    pub scheduling: Scheduling,
+}
+
+pub(super) struct State<Tag> {
+    pub backends: Backends,
+    /// Counts the changes of `backends` as a whole.
+    pub backends_serial: u64,
+    pub setup: Option<Setup>,
+    pub limits: Limits,
+    pub queue: Queue<Tag>,
+    pub totals: Totals,
+    /// The most recently used is last.
+    free_seats: Vec<Seat>,
+    /// Counts the changes of plan and back end. A slot serves within one.
+    epoch: u64,
+    batches_formed: u64,
+    batches_in_flight: usize,
+    tiles_in_flight: usize,
+
+    pub delivering: bool,
+    /// The threads that are passing on a notice.
+    pub announcing: usize,
+    pub halted: bool,
+    pub closed: bool,
+}
+
+/// What [`State::end_batch`] needs to know of a batch's start.
+pub(super) struct Ticket {
+    epoch: u64,
+    tiles: usize,
+}
+
+/// Slots to drop once the lock is released, since freeing a GPU's memory is slow.
+pub(super) type Retired = Vec<Box<dyn Slot>>;
+
+impl<Tag> State<Tag> {
+    pub fn new(backends: Backends) -> State<Tag> {
+        State {
+            backends,
+            backends_serial: 0,
+            setup: None,
+            limits: Limits::default(),
+            queue: Queue::starting_at(0),
+            totals: Totals::default(),
+            free_seats: Vec::new(),
+            epoch: 0,
+            batches_formed: 0,
+            batches_in_flight: 0,
+            tiles_in_flight: 0,
+            delivering: false,
+            announcing: 0,
+            halted: false,
+            closed: false,
+        }
+    }
+
+    /// Follows a change of the plan or of the active back end.
+    pub fn start_epoch(&mut self) -> Retired {
+        self.epoch += 1;
+        if let Some(Setup { plan, scheduling }) = &self.setup {
+            self.limits = Limits::new(scheduling, plan, &*self.backends.active);
+        }
+        self.free_seats.iter_mut().filter_map(|seat| seat.slot.take()).collect()
+    }
+
+    pub fn can_encode(&self) -> bool {
+        self.queue.has_waiting() && self.batches_in_flight < self.limits.slots
+    }
+
+    pub fn can_deliver(&self) -> bool {
+        !self.delivering && self.queue.has_finished()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.queue.is_empty() && !self.delivering && self.announcing == 0
+    }
+
+    pub fn begin_batch(&mut self) -> Option<(Job, Ticket)> {
+        let plan = self.setup.as_ref().filter(|_| self.can_encode())?.plan.clone();
+        let (pieces, backend, formed) =
+            (self.queue.take_batch(&self.limits), self.backends.active.clone(), Instant::now());
+        let seat = self.free_seats.pop().unwrap_or(Seat { number: self.batches_in_flight, slot: None });
+        let placement = Placement {
+            backend: backend.name(),
+            slot: seat.number,
+            index: self.batches_formed,
+            pictures: pieces.chunk_by(|a, b| a.of.number == b.of.number).count(),
+            rows: pieces.iter().map(|piece| self.limits.rows_of(&piece.tiles)).sum(),
+        };
+        let ticket = Ticket { epoch: self.epoch, tiles: pieces.iter().map(|piece| piece.tiles.len()).sum() };
+        let (alone, can_fall_back) = (self.batches_in_flight == 0, self.backends.can_fall_back());
+        self.batches_formed += 1;
+        self.batches_in_flight += 1;
+        self.tiles_in_flight += ticket.tiles;
+        self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
+        self.totals.busy.start(formed);
+        Some((Job { backend, plan, pieces, seat, placement, alone, can_fall_back, formed }, ticket))
+    }
+
+    pub fn end_batch(&mut self, job: &mut Job, ticket: Ticket, ending: Ending) -> (Option<Notice>, Retired) {
+        let (now, is_current) = (Instant::now(), ticket.epoch == self.epoch);
+        self.batches_in_flight -= 1;
+        self.tiles_in_flight -= ticket.tiles;
+        if self.batches_in_flight == 0 {
+            self.totals.busy.stop(now);
+        }
+        let slot = job.seat.slot.take_if(|_| is_current);
+        let place = if slot.is_some() { self.free_seats.len() } else { 0 };
+        self.free_seats.insert(place, Seat { number: job.seat.number, slot });
+        let retired = job.seat.slot.take().into_iter().collect();
+
+        match ending {
+            Ending::Encoded(measured) => {
+                self.totals.add(&measured, job.formed..now);
+                (is_current.then(|| self.backends.succeeded()).flatten(), retired)
+            }
+            Ending::Interrupted(error) => {
+                self.queue.put_back(&mut job.pieces);
+                if !is_current {
+                    return (None, retired);
+                }
+                self.totals.gpu_faults += 1;
+                (self.backends.fall_back(&error), self.start_epoch())
+            }
+            Ending::Failed(error) => {
+                self.totals.gpu_faults += u64::from(matches!(error, EncodeError::Device { .. }));
+                (None, retired)
+            }
+        }
+    }
+
+    /// Takes the result of a retry, unless the back ends have been replaced since it began.
+    pub fn end_retry(&mut self, serial: u64, gpu: Result<Arc<dyn Backend>, EncodeError>) -> Retired {
+        if serial != self.backends_serial {
+            return Retired::new();
+        }
+        self.backends.opened(gpu);
+        if self.backends.can_fall_back() { self.start_epoch() } else { Retired::new() }
+    }
+}

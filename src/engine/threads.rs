@@ -1,0 +1,176 @@
+//! The engine's threads. Any of them encodes a batch, or delivers what is finished.
+//!
+//! There is at most one more than there are slots, so that a blocked output never idles a slot. A lone
+//! picture costs one wake-up: the thread that encoded it goes on to deliver it. Only one thread is being woken
+//! at any time, and it wakes the next if it leaves work behind.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread::{self, JoinHandle};
+
+use super::batch::Job;
+use super::state::{State, Ticket};
+use super::{Notice, Output, guarded};
+
+pub(super) struct Shared<O: Output> {
+    pub output: O,
+    pub inner: Mutex<Inner<O::Tag>>,
+    pub work_arrived: Condvar,
+    /// There is room in the queue, or it is empty, or the engine has halted.
+    pub caller_can_go_on: Condvar,
+    pub handles: Mutex<Vec<JoinHandle<()>>>,
+    /// The creator's subscriber, since a plugin must not install a global one.
+    pub logging: tracing::Dispatch,
+}
+
+pub(super) struct Inner<Tag> {
+    pub state: State<Tag>,
+    pub threads: Threads,
+}
+
+#[derive(Default)]
+pub(super) struct Threads {
+    pub count: usize,
+    idle: usize,
+    /// A thread has been told of work, and has not yet looked.
+    waking: bool,
+    pub awaits_room: bool,
+    /// For the output to be out of its call, with the queue empty.
+    pub awaits_rest: bool,
+}
+
+pub(super) type Guard<'a, O> = MutexGuard<'a, Inner<<O as Output>::Tag>>;
+
+impl<O: Output> Shared<O> {
+    pub fn lock(&self) -> Guard<'_, O> {
+        self.inner.lock().unwrap()
+    }
+
+    /// Releases the lock, and then wakes those who can go on. Each wake-up is a system call, so none is spare.
+    pub fn release(self: &Arc<Self>, mut guard: Guard<O>) {
+        let Inner { state, threads } = &mut *guard;
+        let has_work = !threads.waking && (state.can_encode() || state.can_deliver());
+        let (wake, spawn) =
+            (has_work && threads.idle > 0, has_work && threads.idle == 0 && threads.count <= state.limits.slots);
+        threads.waking |= wake || spawn;
+        threads.count += usize::from(spawn);
+
+        // With room for less than a batch, a slow output would get a wake-up and a batch for each picture.
+        let has_room = threads.awaits_room && state.queue.has_room_for(state.limits.batch_pictures, &state.limits);
+        let at_rest = threads.awaits_rest && state.is_at_rest();
+        let wake_caller = has_room || at_rest || (state.halted && (threads.awaits_room || threads.awaits_rest));
+        if wake_caller {
+            (threads.awaits_room, threads.awaits_rest) = (false, false);
+        }
+        drop(guard);
+
+        if wake {
+            self.work_arrived.notify_one();
+        }
+        if wake_caller {
+            self.caller_can_go_on.notify_all();
+        }
+        // The threads that exist can do all the work, with less overlap.
+        if spawn && self.spawn().is_err() {
+            self.lock().threads.waking = false;
+            self.work_arrived.notify_one();
+        }
+    }
+
+    pub fn spawn(self: &Arc<Self>) -> std::io::Result<()> {
+        let shared = self.clone();
+        let body = move || tracing::dispatcher::with_default(&shared.logging, || shared.serve());
+        let mut handles = self.handles.lock().unwrap();
+        handles.push(thread::Builder::new().name("htj2k-engine".into()).spawn(body)?);
+        Ok(())
+    }
+
+    fn serve(self: &Arc<Self>) {
+        let mut guard = self.lock();
+        guard.threads.waking = false;
+        while !guard.state.closed {
+            // With a backlog the slots come first, and another thread is woken to deliver.
+            guard = if guard.state.can_encode() && guard.state.backends.retry_is_due() {
+                self.retry_gpu(guard)
+            } else if let Some((job, ticket)) = guard.state.begin_batch() {
+                self.encode(guard, job, ticket)
+            } else if guard.state.can_deliver() {
+                self.deliver(guard)
+            } else {
+                guard.threads.idle += 1;
+                guard = self.work_arrived.wait(guard).unwrap();
+                guard.threads.idle -= 1;
+                guard.threads.waking = false;
+                guard
+            };
+        }
+    }
+
+    fn encode<'a>(self: &'a Arc<Self>, guard: Guard<'a, O>, mut job: Job, ticket: Ticket) -> Guard<'a, O> {
+        self.release(guard);
+        let mut outcomes = Vec::with_capacity(job.pieces.len());
+        let ending = job.run(&mut outcomes);
+
+        let mut guard = self.lock();
+        for (number, outcome) in outcomes {
+            guard.state.queue.settle(number, outcome);
+        }
+        let (notice, retired) = guard.state.end_batch(&mut job, ticket, ending);
+        if notice.is_none()
+            && retired.is_empty()
+            && job.pieces.is_empty()
+            && Arc::ptr_eq(&job.backend, &guard.state.backends.active)
+        {
+            return guard;
+        }
+        // A drain waits for this, so that the end of the stream cannot overtake the notice.
+        guard.state.announcing += 1;
+        self.release(guard);
+        if let Some(notice) = notice {
+            self.output.notify(notice);
+        }
+        let mut guard = self.lock();
+        guard.state.announcing -= 1;
+        self.release(guard);
+        drop((job, retired));
+        self.lock()
+    }
+
+    fn deliver<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) -> Guard<'a, O> {
+        guard.state.delivering = true;
+        while let Some((tag, outcome)) = guard.state.queue.pop_finished() {
+            self.release(guard);
+            let delivered = guarded(|| Ok(self.output.deliver(tag, outcome)));
+            if !delivered.as_ref().is_ok_and(|flow| flow.is_continue()) {
+                self.halt();
+            }
+            if let Err(panic) = delivered {
+                self.output.notify(Notice::Panicked(panic));
+            }
+            guard = self.lock();
+        }
+        guard.state.delivering = false;
+        if !guard.threads.awaits_rest {
+            return guard;
+        }
+        self.release(guard);
+        self.lock()
+    }
+
+    fn retry_gpu<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) -> Guard<'a, O> {
+        let Some(open_gpu) = guard.state.backends.begin_retry() else { return guard };
+        let serial = guard.state.backends_serial;
+        self.release(guard);
+        let gpu = guarded(&*open_gpu);
+        let retired = self.lock().state.end_retry(serial, gpu);
+        drop(retired);
+        self.lock()
+    }
+
+    pub fn halt(self: &Arc<Self>) {
+        let mut guard = self.lock();
+        guard.state.halted = true;
+        let discarded = guard.state.queue.discard();
+        self.release(guard);
+        drop(discarded);
+    }
+}
