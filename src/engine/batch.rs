@@ -25,6 +25,7 @@ pub(super) struct Job {
     pub formed: Instant,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every ending is the large one")]
 pub(super) enum Ending {
     Encoded(Measurements),
     /// The pieces are still in the job, to be encoded elsewhere.

@@ -1,0 +1,142 @@
+//! The caps of both pads.
+
+use std::sync::LazyLock;
+
+use gst::prelude::*;
+use gst_video::prelude::*;
+use gst_video::{VideoFieldOrder, VideoFormat, VideoInfo, VideoInterlaceMode};
+
+use super::Htj2kEnc;
+use super::input::{Layout, Scan};
+use super::properties::{BackendKind, Properties};
+use crate::codec::geometry::Size;
+use crate::codec::{Colour, FORMATS, Format, MAX_SIDE};
+
+pub const CUDA_MEMORY: &str = "memory:CUDAMemory";
+const BARE: &str = "image/x-jpc";
+const BOXED: &str = "image/x-j2c";
+
+/// The formats that this GStreamer knows.
+static KNOWN: LazyLock<Vec<&Format>> = LazyLock::new(|| {
+    FORMATS.iter().filter(|format| VideoFormat::from_string(format.name) != VideoFormat::Unknown).collect()
+});
+
+pub fn sink_template() -> gst::Caps {
+    raw(&KNOWN, true)
+}
+
+pub fn src_template() -> gst::Caps {
+    let side = gst::IntRange::new(1, MAX_SIDE as i32);
+    let coded = |name| {
+        let fields = gst::Structure::builder(name).field("alignment", "frame");
+        fields.field("width", side).field("height", side).build()
+    };
+    [BARE, BOXED].map(coded).into()
+}
+
+fn raw(formats: &[&Format], prefer_cuda: bool) -> gst::Caps {
+    let side = gst::IntRange::new(1, MAX_SIDE as i32);
+    let frames = gst::Structure::builder("video/x-raw")
+        .field("format", gst::List::new(formats.iter().map(|format| format.name)))
+        .field("width", side)
+        .field("height", side)
+        .field("framerate", gst::FractionRange::new(0, i32::MAX))
+        .build();
+    let mut fields = frames.clone();
+    fields.set("interlace-mode", "alternate");
+    let mut kinds = [
+        (frames.clone(), gst::CapsFeatures::new([CUDA_MEMORY])),
+        (frames, gst::CapsFeatures::new([gst::CAPS_FEATURE_MEMORY_SYSTEM_MEMORY])),
+        (fields, gst::CapsFeatures::new([gst_video::CAPS_FEATURE_FORMAT_INTERLACED])),
+    ];
+    kinds.rotate_left(usize::from(!prefer_cuda));
+    kinds.into()
+}
+
+/// What the sink pad takes now: the formats whose codestreams downstream takes.
+pub fn acceptable(element: &Htj2kEnc, properties: &Properties, filter: Option<&gst::Caps>) -> gst::Caps {
+    let downstream = element.src_pad().peer_query_caps(None);
+    let mut formats = KNOWN.clone();
+    formats.retain(|format| downstream.can_intersect(&coded(format)));
+    if formats.is_empty() {
+        return gst::Caps::new_empty();
+    }
+    // What the settings refuse stays on offer, last, so that the refusal can give its reason.
+    formats.sort_by_cached_key(|format| properties.coding.resolve(format, Size::new(64, 64)).is_err());
+    element.proxy_getcaps(Some(&raw(&formats, properties.backend != BackendKind::Cpu)), filter)
+}
+
+/// The `sampling` and `colorspace` fields. `chroma` is the second component's subsampling.
+pub fn colour_fields(colour: Colour, components: usize, chroma: Size) -> (&'static [&'static str], &'static str) {
+    match (colour, components, chroma.area()) {
+        (Colour::Grey, ..) => (&["GRAYSCALE"], "GRAY"),
+        (Colour::Rgb, 3, _) => (&["RGB"], "sRGB"),
+        (Colour::Rgb, ..) => (&["RGBA"], "sRGB"),
+        // The parser and the decoder know the first name, and `rtpj2kpay` the second.
+        (Colour::YCbCr, 4, _) => (&["YCbCrA-4:4:4:4", "YCbCrA"], "sYUV"),
+        (Colour::YCbCr, _, 1) => (&["YCbCr-4:4:4"], "sYUV"),
+        (Colour::YCbCr, _, 2) => (&["YCbCr-4:2:2"], "sYUV"),
+        (Colour::YCbCr, ..) => (&["YCbCr-4:2:0"], "sYUV"),
+    }
+}
+
+/// Each way to label a format's codestreams, the preferred first.
+fn coded(format: &Format) -> gst::Caps {
+    let components = format.components;
+    let chroma = components.get(1).unwrap_or(&components[0]).subsampling;
+    let (samplings, colorspace) = colour_fields(format.colour, components.len(), chroma);
+    let label = |name, sampling: &str| {
+        gst::Structure::builder(name)
+            .field("alignment", "frame")
+            .field("sampling", sampling)
+            .field("colorspace", colorspace)
+            .field("num-components", components.len() as i32)
+            .build()
+    };
+    [BARE, BOXED].into_iter().flat_map(|name| samplings.iter().map(move |sampling| label(name, sampling))).collect()
+}
+
+/// What the source pad's caps say of a stream, whatever is downstream.
+pub struct Description {
+    labels: gst::Caps,
+    /// The base class adds its size, rate, scan, aspect ratio and colorimetry.
+    info: VideoInfo,
+}
+
+impl Description {
+    pub fn new(layout: &Layout, input: &gst::StructureRef) -> Description {
+        let (mut labels, mut info) = (coded(layout.format), layout.info.clone());
+        for name in ["mastering-display-info", "content-light-level"] {
+            if let Ok(value) = input.value(name) {
+                labels.make_mut().set_value(name, value.clone());
+            }
+        }
+        if layout.scan != Scan::Frames && info.field_order() != VideoFieldOrder::Unknown {
+            labels.make_mut().set("field-order", info.field_order().to_str());
+        }
+        if layout.scan == Scan::SplitFrames {
+            let mut fields = gst::Caps::from(input.to_owned());
+            fields.make_mut().set("interlace-mode", VideoInterlaceMode::Alternate.to_str());
+            fields
+                .make_mut()
+                .set_features_simple(Some(gst::CapsFeatures::new([gst_video::CAPS_FEATURE_FORMAT_INTERLACED])));
+            info = VideoInfo::from_caps(&fields).unwrap_or(info);
+        }
+        Description { labels, info }
+    }
+
+    /// Agrees on caps with downstream, and says whether its buffers are boxes.
+    pub fn negotiate(&self, element: &Htj2kEnc) -> Result<bool, gst::FlowError> {
+        // Downstream's order decides: `mj2mux` lists the bare codestream too, last, and fails on it.
+        let downstream = element.src_pad().peer_query_caps(None);
+        let wanted = downstream.iter().find_map(|offer| self.labels.iter().find(|label| label.can_intersect(offer)));
+        let label = wanted.or(self.labels.structure(0)).ok_or(gst::FlowError::NotNegotiated)?;
+        let mut state = element.set_output_state(label.to_owned().into(), None)?;
+        state.set_info(self.info.clone());
+        // If downstream refuses, the base class asks again at the next frame, and fails that.
+        if element.negotiate(state).is_err() {
+            gst::debug!(super::logging::CAT, obj = element, "downstream has not taken {label}");
+        }
+        Ok(label.has_name(BOXED))
+    }
+}

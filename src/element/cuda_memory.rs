@@ -1,0 +1,150 @@
+//! GStreamer's CUDA contexts and memory, which have no Rust bindings. They exist from GStreamer 1.22.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::{Arc, LazyLock};
+
+use gst::glib::{self, gobject_ffi::GObject, translate::*};
+use gst::prelude::*;
+
+use crate::element::cuda::Gpu;
+use crate::engine::EncodeError;
+
+/// The type of the `GstContext`, and the name of its field.
+pub const CONTEXT_TYPE: &str = "gst.cuda.context";
+const MEMORY_TYPE: &str = "gst.cuda.memory";
+const MAP_CUDA: gst::ffi::GstMapFlags = gst::ffi::GST_MAP_FLAG_LAST << 1;
+
+/// The public start of `GstCudaMemory`.
+#[repr(C)]
+struct RawMemory {
+    memory: gst::ffi::GstMemory,
+    context: *mut GObject,
+}
+
+type Getter = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+
+struct Library {
+    load: unsafe extern "C" fn() -> glib::ffi::gboolean,
+    new_context: unsafe extern "C" fn(u32) -> *mut GObject,
+    context_handle: Getter,
+    /// From 1.24: a memory's stream, and that stream's handle. Before, all is on the default stream.
+    streams: Option<(Getter, Getter)>,
+    _code: libloading::Library,
+}
+
+static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
+    // SAFETY: The library is GStreamer's own and stays loaded, and the types are those of its headers.
+    unsafe {
+        let code = libloading::Library::new("libgstcuda-1.0.so.0").ok()?;
+        let getter = |name: &str| code.get::<Getter>(name).ok().map(|symbol| *symbol);
+        Some(Library {
+            load: *code.get("gst_cuda_load_library").ok()?,
+            new_context: *code.get("gst_cuda_context_new").ok()?,
+            context_handle: getter("gst_cuda_context_get_handle")?,
+            streams: getter("gst_cuda_memory_get_stream").zip(getter("gst_cuda_stream_get_handle")),
+            _code: code,
+        })
+    }
+});
+
+/// A `GstCudaContext`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CudaContext(gst::Object);
+
+impl CudaContext {
+    pub fn new(device: u32) -> Option<CudaContext> {
+        let library = LIBRARY.as_ref()?;
+        // SAFETY: The driver is loaded first. The result is null, or a `GstObject` that is ours.
+        let object = unsafe {
+            let loaded = (library.load)() != glib::ffi::GFALSE;
+            Option::from_glib_full(loaded.then(|| (library.new_context)(device))?.cast::<gst::ffi::GstObject>())
+        };
+        object.map(CudaContext)
+    }
+
+    pub fn inside(context: &gst::ContextRef) -> Option<CudaContext> {
+        let object: gst::Object = context.structure().get(CONTEXT_TYPE).ok()?;
+        (object.type_().name() == "GstCudaContext").then_some(CudaContext(object))
+    }
+
+    /// The context of a buffer that is one piece of CUDA memory.
+    pub fn of(buffer: &gst::BufferRef) -> Option<CudaContext> {
+        let memory =
+            (buffer.n_memory() == 1).then(|| buffer.peek_memory(0)).filter(|memory| memory.is_type(MEMORY_TYPE))?;
+        // SAFETY: Memory of this type is a `GstCudaMemory`, which holds a reference to its context.
+        let object = unsafe {
+            Option::from_glib_none((*memory.as_ptr().cast::<RawMemory>()).context.cast::<gst::ffi::GstObject>())
+        };
+        object.map(CudaContext)
+    }
+
+    pub fn device(&self) -> u32 {
+        self.0.property("cuda-device-id")
+    }
+
+    pub fn to_context(&self) -> gst::Context {
+        let mut context = gst::Context::new(CONTEXT_TYPE, true);
+        let fields = context.make_mut().structure_mut();
+        // Readers ask for the object by its own type.
+        let mut object = glib::Value::from_type(self.0.type_());
+        // SAFETY: The value has the object's type, and a `GstObject` may go to any thread.
+        let object = unsafe {
+            glib::gobject_ffi::g_value_set_object(object.to_glib_none_mut().0, self.0.as_ptr().cast());
+            object.into_send_value()
+        };
+        fields.set_value(CONTEXT_TYPE, object);
+        fields.set("cuda-device-id", self.device());
+        context
+    }
+
+    pub fn borrow(&self) -> Result<Arc<Gpu>, EncodeError> {
+        let cause = "upstream uses CUDA, but libgstcuda-1.0.so.0 cannot be loaded".into();
+        let library = LIBRARY.as_ref().ok_or(EncodeError::Device { cause, recoverable: false })?;
+        // SAFETY: The object is a `GstCudaContext`, whose `CUcontext` lives as long as the clone does.
+        unsafe { Gpu::borrow((library.context_handle)(self.0.as_ptr().cast()) as usize, Box::new(self.clone())) }
+    }
+}
+
+/// CUDA memory, mapped for reading on its GPU.
+pub struct DeviceMap {
+    memory: gst::Memory,
+    info: gst::ffi::GstMapInfo,
+    /// The `CUstream` that may still be writing it.
+    pub stream: usize,
+}
+
+// SAFETY: The pointers in the map are not followed on the host, and any thread may unmap.
+unsafe impl Send for DeviceMap {}
+// SAFETY: Shared references only read.
+unsafe impl Sync for DeviceMap {}
+
+impl DeviceMap {
+    /// `None` unless the buffer lies in this context, and is up to date there or on its way.
+    pub fn new(buffer: &gst::BufferRef, context: &CudaContext) -> Option<DeviceMap> {
+        CudaContext::of(buffer).filter(|own| own == context)?;
+        let (library, memory, mut info) = (LIBRARY.as_ref()?, buffer.memory(0)?, MaybeUninit::zeroed());
+        // SAFETY: The memory is a `GstCudaMemory`. A map that succeeds fills `info`. The handle of a null stream is null.
+        unsafe {
+            let flags = gst::ffi::GST_MAP_READ | MAP_CUDA;
+            if gst::ffi::gst_memory_map(memory.as_mut_ptr(), info.as_mut_ptr(), flags) == glib::ffi::GFALSE {
+                return None;
+            }
+            let stream =
+                library.streams.map_or(0, |(stream, handle)| handle(stream(memory.as_mut_ptr().cast())) as usize);
+            Some(DeviceMap { memory, info: info.assume_init(), stream })
+        }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.info.data as u64
+    }
+}
+
+impl Drop for DeviceMap {
+    fn drop(&mut self) {
+        // SAFETY: `info` is this memory's map, and is unmapped once.
+        unsafe { gst::ffi::gst_memory_unmap(self.memory.as_mut_ptr(), &mut self.info) }
+    }
+}

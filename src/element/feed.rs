@@ -1,0 +1,200 @@
+//! The streaming thread's side: from caps and frames to plans and pictures in the engine.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use gst::ClockTime;
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoTimeCodeMeta};
+
+use super::Htj2kEnc;
+use super::backends::{Choice, OpenedGpu};
+use super::caps::Description;
+use super::cuda_memory::CudaContext;
+use super::input::{BufferPixels, Layout, Scan};
+use super::logging::CAT;
+use super::output::{Downstream, Failure, Label};
+use super::properties::{Live, Properties, Quality};
+use crate::codec::{Plan, SettingError, Settings, Steps};
+use crate::element::cuda::Gpu;
+use crate::engine::{Engine, Picture, Scheduling};
+
+/// The frame duration that latency is reckoned with where the caps have no rate, as in other encoders.
+const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
+
+/// What is kept of a `VideoCodecFrame`, which holds the stream lock for as long as it lives.
+pub struct Frame {
+    number: u32,
+    buffer: gst::Buffer,
+    pts: Option<ClockTime>,
+    duration: Option<ClockTime>,
+    running_time: Option<ClockTime>,
+    queued: Instant,
+}
+
+impl Frame {
+    pub fn new(frame: VideoCodecFrame) -> Option<Frame> {
+        Some(Frame {
+            queued: Instant::now(),
+            number: frame.system_frame_number(),
+            buffer: frame.input_buffer_owned()?,
+            pts: frame.pts(),
+            duration: frame.duration(),
+            running_time: frame.deadline(),
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Feed {
+    backends: Option<(Choice, OpenedGpu)>,
+    video: Option<Video>,
+}
+
+/// What holds from one caps event to the next.
+struct Video {
+    layout: Layout,
+    settings: Settings,
+    scheduling: Scheduling,
+    coder: Option<Coder>,
+}
+
+/// What the engine is configured for.
+struct Coder {
+    plan: Arc<Plan>,
+    quality: Quality,
+    steps: Arc<Steps>,
+}
+
+/// What the feed works on.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub element: &'a Htj2kEnc,
+    pub engine: &'a Engine<Downstream>,
+}
+
+impl Feed {
+    pub fn gpu(&self) -> Option<Arc<Gpu>> {
+        self.backends.as_ref()?.1.get().cloned()
+    }
+
+    pub fn choose_backends(&mut self, target: Target, choice: Choice) -> Result<(), SettingError> {
+        if self.backends.as_ref().is_some_and(|(current, _)| *current == choice) {
+            return Ok(());
+        }
+        let (backends, gpu) = choice.open()?;
+        match backends.fallback_reason() {
+            Some(reason) if choice.names_a_device() => target.engine.output().warn_of_fallback(reason, false),
+            Some(reason) => gst::info!(CAT, obj = target.element, "encoding on the CPU: {reason}"),
+            None => {}
+        }
+        target.engine.replace_backends(backends);
+        self.backends = Some((choice, gpu));
+        if let Some(video) = &mut self.video {
+            video.coder = None;
+        }
+        Ok(())
+    }
+
+    /// The engine must be drained.
+    pub fn set_caps(
+        &mut self,
+        target: Target,
+        caps: &gst::CapsRef,
+        properties: &Properties,
+    ) -> Result<(), SettingError> {
+        self.video = None;
+        let layout = Layout::new(caps, properties.coding.preset)?;
+        self.choose_backends(target, Choice::new(properties).sharing_with_pipeline(target.element))?;
+        let mut video =
+            Video { layout, settings: properties.coding.clone(), scheduling: properties.scheduling, coder: None };
+        video.coder_for(target, properties.live.quality)?;
+        if let Some(fields) = caps.structure(0) {
+            target.engine.output().describe(target.element, Description::new(&video.layout, fields));
+        }
+        self.video = Some(video);
+        Ok(())
+    }
+
+    pub fn submit(&mut self, target: Target, frame: Frame, live: Live) -> Result<(), Failure> {
+        self.follow_context(target, &frame.buffer)?;
+        let (Some((choice, _)), Some(video)) = (&self.backends, &mut self.video) else {
+            return Err(Failure::Flow(gst::FlowError::NotNegotiated));
+        };
+        let (plan, steps) =
+            video.coder_for(target, live.quality).map(|coder| (coder.plan.clone(), coder.steps.clone()))?;
+        let layout = &video.layout;
+        let mut label = label(&frame, layout, plan, live);
+        label.since_last = target.engine.output().meter().note_input(frame.queued, frame.pts, label.duration);
+
+        let picture = |first_line| -> Result<Picture, Failure> {
+            let pixels =
+                Arc::new(BufferPixels::new(frame.buffer.clone(), layout, first_line, choice.context.as_ref())?);
+            Ok(Picture { pixels, steps: steps.clone(), profile_stages: live.profile_stages })
+        };
+        if layout.scan != Scan::SplitFrames {
+            return Ok(target.engine.submit(picture(0)?, label)?);
+        }
+        let lines = layout.field_lines(&frame.buffer);
+        for (picture, label) in [picture(lines[0])?, picture(lines[1])?].into_iter().zip(label.into_fields(lines)) {
+            target.engine.submit(picture, label)?;
+        }
+        Ok(())
+    }
+
+    /// CUDA memory can be read in place only in its own context.
+    fn follow_context(&mut self, target: Target, buffer: &gst::BufferRef) -> Result<(), SettingError> {
+        let (Some(context), Some((current, _))) = (CudaContext::of(buffer), &self.backends) else { return Ok(()) };
+        if current.context.as_ref() == Some(&context) {
+            return Ok(());
+        }
+        current.sharing(context).map_or(Ok(()), |choice| self.choose_backends(target, choice))
+    }
+}
+
+impl Video {
+    fn coder_for(&mut self, target: Target, quality: Quality) -> Result<&Coder, SettingError> {
+        let wavelet = Steps::wavelet_for(quality.qfactor)?;
+        let plan = match self.coder.take().filter(|coder| coder.plan.wavelet == wavelet) {
+            Some(coder) if coder.quality == quality => return Ok(self.coder.insert(coder)),
+            Some(coder) => coder.plan,
+            None => {
+                let began = Instant::now();
+                let plan = Arc::new(Plan::new(self.layout.format, self.layout.picture, &self.settings, wavelet)?);
+                target.engine.output().meter().note_planning(began.elapsed());
+                let limits = target.engine.configure(plan.clone(), self.scheduling)?;
+                gst::info!(CAT, obj = target.element, "{:?} with {limits:?}", plan.coding);
+                self.report_latency(target, limits.queue_capacity());
+                plan
+            }
+        };
+        let steps = Arc::new(Steps::new(&plan, quality.qfactor, quality.tune));
+        Ok(self.coder.insert(Coder { plan, quality, steps }))
+    }
+
+    fn report_latency(&self, target: Target, queued_pictures: usize) {
+        let frame = self.layout.frame_duration().unwrap_or(ASSUMED_DURATION);
+        let pictures_a_frame = if self.layout.scan == Scan::Frames { 1 } else { 2 };
+        target.engine.output().meter().latency = frame.into();
+        target.element.set_latency(frame, frame * (queued_pictures / pictures_a_frame) as u64);
+    }
+}
+
+fn label(frame: &Frame, layout: &Layout, plan: Arc<Plan>, live: Live) -> Label {
+    let buffers_a_frame = if layout.scan == Scan::Fields { 2 } else { 1 };
+    let scan_flags =
+        VideoBufferFlags::INTERLACED | VideoBufferFlags::TFF | VideoBufferFlags::RFF | VideoBufferFlags::ONEFIELD;
+    Label {
+        frame_number: Some(frame.number),
+        plan,
+        pts: frame.pts,
+        duration: frame.duration.or_else(|| Some(layout.frame_duration()? / buffers_a_frame)),
+        since_last: None,
+        running_time: frame.running_time,
+        queued: frame.queued,
+        timecode: frame.buffer.meta::<VideoTimeCodeMeta>().map(|meta| meta.tc().to_string()),
+        input_bytes: frame.buffer.size(),
+        flags: frame.buffer.video_flags() & scan_flags,
+        post_message: live.post_messages,
+    }
+}

@@ -1,0 +1,179 @@
+//! From a buffer to the pictures in it, with every plane checked to lie inside the buffer.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gst::memory::{MappedMemory, Readable};
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoFieldOrder, VideoInfo, VideoInterlaceMode, VideoMeta};
+
+use super::cuda_memory::{CudaContext, DeviceMap};
+use crate::codec::geometry::Size;
+use crate::codec::{Format, MAX_COMPONENTS, Preset, SettingError};
+use crate::engine::{DevicePlanes, EncodeError, Pixels, Plane};
+
+/// What a buffer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scan {
+    /// One picture, progressive or woven.
+    Frames,
+    /// One field.
+    Fields,
+    /// Two woven fields that are coded apart.
+    SplitFrames,
+}
+
+/// What the caps say of each buffer.
+pub struct Layout {
+    pub info: VideoInfo,
+    pub format: &'static Format,
+    pub scan: Scan,
+    pub picture: Size,
+}
+
+impl Layout {
+    pub fn new(caps: &gst::CapsRef, preset: Preset) -> Result<Layout, SettingError> {
+        let refuse = |allowed: &str| SettingError::new(format!("Input of {caps}"), allowed);
+        let info = VideoInfo::from_caps(caps).map_err(|_| refuse("it must be raw video of under 4 GiB a frame"))?;
+        let format = Format::by_name(info.name()).ok_or_else(|| refuse("the sink pad lists the formats"))?;
+        let scan = match info.interlace_mode() {
+            VideoInterlaceMode::Progressive => Scan::Frames,
+            VideoInterlaceMode::Alternate => Scan::Fields,
+            VideoInterlaceMode::Fields => return Err(refuse("fields must be woven, or come in alternate buffers")),
+            _ if preset == Preset::None => Scan::Frames,
+            _ if info.height() % 2 == 0 => Scan::SplitFrames,
+            _ => return Err(refuse("a preset codes fields apart, and needs an even height for that")),
+        };
+        let mut picture = Size::new(info.width(), info.height());
+        if scan != Scan::Frames {
+            preset.check_interlaced(format, picture)?;
+            picture.height = picture.height.div_ceil(2);
+        }
+        Ok(Layout { info, format, scan, picture })
+    }
+
+    pub fn frame_duration(&self) -> Option<gst::ClockTime> {
+        let fps = self.info.fps();
+        (fps.numer() > 0).then(|| gst::ClockTime::SECOND * fps.denom() as u64 / fps.numer() as u64)
+    }
+
+    /// For a woven buffer, the first line of each field, in the order of time.
+    pub fn field_lines(&self, buffer: &gst::BufferRef) -> [usize; 2] {
+        let top_first = match self.info.field_order() {
+            VideoFieldOrder::Unknown => buffer.video_flags().contains(VideoBufferFlags::TFF),
+            order => order == VideoFieldOrder::TopFieldFirst,
+        };
+        if top_first { [0, 1] } else { [1, 0] }
+    }
+
+    fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[Span; MAX_COMPONENTS], String> {
+        let (size, meta) = (buffer.size(), buffer.meta::<VideoMeta>());
+        let (offsets, strides) = match &meta {
+            Some(meta) => self.check_meta(meta).map(|()| (meta.offset(), meta.stride()))?,
+            None if size < self.info.size() => {
+                return Err(format!("the buffer has {size} bytes, and its caps need {}", self.info.size()));
+            }
+            None => (self.info.offset(), self.info.stride()),
+        };
+        let line_step = if self.scan == Scan::SplitFrames { 2 } else { 1 };
+        let mut spans: [Span; MAX_COMPONENTS] = Default::default();
+        for (plane, (&offset, &stride)) in offsets.iter().zip(strides).enumerate() {
+            let (row_bytes, rows) = self.format.plane_extent(plane, self.picture);
+            let Some(stride) = usize::try_from(stride).ok().filter(|&stride| stride >= row_bytes) else {
+                return Err(format!("plane {plane} has a stride of {stride}, and its rows have {row_bytes} bytes"));
+            };
+            let start = offset.saturating_add(first_line * stride);
+            let end = start.saturating_add((rows - 1) * line_step * stride + row_bytes);
+            if end > size {
+                return Err(format!("plane {plane} ends at byte {end}, and the buffer has {size} bytes"));
+            }
+            spans[plane] = Span { bytes: start..end, stride: line_step * stride };
+        }
+        Ok(spans)
+    }
+
+    fn check_meta(&self, meta: &VideoMeta) -> Result<(), String> {
+        let (info, lines) = (&self.info, self.info.field_height());
+        let same_format = meta.format() == info.format() && meta.n_planes() == info.n_planes();
+        if same_format && meta.width() >= info.width() && meta.height() >= lines {
+            return Ok(());
+        }
+        Err(format!(
+            "the video meta says {:?} of {}x{} in {} planes, and the caps say {:?} of {}x{lines}",
+            meta.format(),
+            meta.width(),
+            meta.height(),
+            meta.n_planes(),
+            info.format(),
+            info.width(),
+        ))
+    }
+}
+
+/// A plane's place in its buffer. It is empty for a plane that the format does not have.
+#[derive(Default)]
+struct Span {
+    bytes: Range<usize>,
+    stride: usize,
+}
+
+/// For each plane, its memory and where it starts in that.
+type HostMaps = [Option<(MappedMemory<Readable>, usize)>; MAX_COMPONENTS];
+
+/// One picture of a buffer.
+pub struct BufferPixels {
+    spans: [Span; MAX_COMPONENTS],
+    on_device: Option<DeviceMap>,
+    /// Mapping CUDA memory here downloads it, so that waits until someone asks.
+    on_host: OnceLock<Option<HostMaps>>,
+    buffer: gst::Buffer,
+}
+
+impl BufferPixels {
+    /// `context` is the one that the GPU back end works in. `first_line` picks a field of a split frame.
+    pub fn new(
+        buffer: gst::Buffer,
+        layout: &Layout,
+        first_line: usize,
+        context: Option<&CudaContext>,
+    ) -> Result<BufferPixels, EncodeError> {
+        let spans = layout.planes(&buffer, first_line).map_err(EncodeError::Input)?;
+        let on_device = context.and_then(|context| DeviceMap::new(&buffer, context));
+        Ok(BufferPixels { spans, on_device, on_host: OnceLock::new(), buffer })
+    }
+
+    fn map_on_host(&self) -> Option<HostMaps> {
+        let mut maps = HostMaps::default();
+        for (span, map) in self.spans.iter().zip(&mut maps).filter(|(span, _)| !span.bytes.is_empty()) {
+            let (memories, start) = self.buffer.find_memory(span.bytes.clone())?;
+            *map = Some((self.buffer.memory_range(memories)?.into_mapped_memory_readable().ok()?, start));
+        }
+        Some(maps)
+    }
+}
+
+impl Pixels for BufferPixels {
+    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
+        let maps = self.on_host.get_or_init(|| self.map_on_host()).as_ref().ok_or_else(|| match self.on_device {
+            Some(_) => {
+                EncodeError::Device { cause: "the frame was only in the GPU's memory".into(), recoverable: false }
+            }
+            None => EncodeError::Input("the buffer cannot be mapped for reading".into()),
+        })?;
+        Ok(std::array::from_fn(|plane| {
+            let Span { bytes, stride } = &self.spans[plane];
+            maps[plane].as_ref().map_or_else(Plane::default, |(map, start)| Plane {
+                bytes: &map[*start..][..bytes.len()],
+                stride: *stride,
+            })
+        }))
+    }
+
+    fn on_device(&self) -> Option<DevicePlanes> {
+        self.on_device.as_ref().map(|map| DevicePlanes {
+            addresses: self.spans.each_ref().map(|span| map.address() + span.bytes.start as u64),
+            strides: self.spans.each_ref().map(|span| span.stride),
+            stream: map.stream,
+        })
+    }
+}

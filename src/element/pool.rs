@@ -1,0 +1,119 @@
+//! The buffers that the element proposes to upstream: pinned ones where a GPU encodes.
+
+use std::sync::Arc;
+
+use gst::glib;
+use gst::prelude::*;
+use gst::subclass::prelude::*;
+
+use super::caps::CUDA_MEMORY;
+use crate::element::cuda::Gpu;
+
+/// One to fill while the other is encoded.
+const BUFFERS_WANTED: u32 = 2;
+
+pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Result<(), glib::BoolError> {
+    let caps = query.get_owned().0.ok_or_else(|| glib::bool_error!("the query has no caps"))?;
+    let size =
+        u32::try_from(gst_video::VideoInfo::from_caps(&caps)?.size()).map_err(|error| glib::bool_error!("{error}"))?;
+    query.add_allocation_meta::<gst_video::VideoMeta>(None);
+    if caps.features(0).is_some_and(|features| features.contains(CUDA_MEMORY)) {
+        // Upstream's own pool is in its context, and on its stream.
+        query.add_allocation_pool(None::<&gst::BufferPool>, size, BUFFERS_WANTED, 0);
+        return Ok(());
+    }
+    let allocator = gpu.map(|gpu| PinnedAllocator::new(gpu).upcast::<gst::Allocator>());
+    let cache_line = gst::AllocationParams::new(gst::MemoryFlags::empty(), 63, 0, 0);
+    let pool = gst_video::VideoBufferPool::new();
+    let mut config = pool.config();
+    config.set_params(Some(&caps), size, BUFFERS_WANTED, 0);
+    config.set_allocator(allocator.as_ref(), Some(&cache_line));
+    pool.set_config(config)?;
+    query.add_allocation_param(allocator.as_ref(), cache_line);
+    query.add_allocation_pool(Some(&pool), size, BUFFERS_WANTED, 0);
+    Ok(())
+}
+
+glib::wrapper! {
+    /// Gives ordinary system memory whose pages are pinned, so that the GPU reads them with no copy on the host.
+    pub struct PinnedAllocator(ObjectSubclass<imp::PinnedAllocator>) @extends gst::Allocator, gst::Object;
+}
+
+impl PinnedAllocator {
+    fn new(gpu: Arc<Gpu>) -> PinnedAllocator {
+        let allocator: PinnedAllocator = glib::Object::new();
+        allocator.imp().gpu.get_or_init(|| gpu);
+        allocator
+    }
+}
+
+mod imp {
+    use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use glib::translate::IntoGlibPtr;
+
+    use super::*;
+    use crate::element::cuda::Pinned;
+    use crate::engine::guarded;
+
+    /// Past this, as behind a long queue, new buffers are pageable: pinned pages are taken from the whole machine.
+    const MOST_PINNED_BYTES: usize = 1 << 30;
+
+    #[derive(Default)]
+    pub struct PinnedAllocator {
+        pub(super) gpu: OnceLock<Arc<Gpu>>,
+        pinned_bytes: Arc<AtomicUsize>,
+    }
+
+    struct Counted {
+        pages: Pinned,
+        total: Arc<AtomicUsize>,
+    }
+
+    impl AsMut<[u8]> for Counted {
+        fn as_mut(&mut self) -> &mut [u8] {
+            self.pages.as_mut()
+        }
+    }
+
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            self.total.fetch_sub(self.pages.as_ref().len(), Relaxed);
+        }
+    }
+
+    impl PinnedAllocator {
+        fn pinned(&self, size: usize, params: &gst::AllocationParams) -> Option<gst::Memory> {
+            let gpu = self.gpu.get().filter(|_| self.pinned_bytes.load(Relaxed) < MOST_PINNED_BYTES)?;
+            let pages = gpu.alloc_pinned(params.prefix() + size + params.padding()).ok()?;
+            if pages.as_ref().as_ptr().addr() & params.align() != 0 {
+                return None;
+            }
+            self.pinned_bytes.fetch_add(pages.as_ref().len(), Relaxed);
+            let mut memory = gst::Memory::from_mut_slice(Counted { pages, total: self.pinned_bytes.clone() });
+            memory.get_mut()?.resize(params.prefix()..params.prefix() + size);
+            Some(memory)
+        }
+    }
+
+    #[glib::object_subclass]
+    impl ObjectSubclass for PinnedAllocator {
+        const NAME: &'static str = "GstHtj2kPinnedAllocator";
+        type Type = super::PinnedAllocator;
+        type ParentType = gst::Allocator;
+    }
+
+    impl ObjectImpl for PinnedAllocator {}
+
+    impl GstObjectImpl for PinnedAllocator {}
+
+    // SAFETY: Each memory is whole and valid, and names another allocator, which frees it.
+    #[allow(unsafe_code)]
+    unsafe impl AllocatorImpl for PinnedAllocator {
+        unsafe fn alloc(&self, size: usize, params: &gst::AllocationParams) -> *mut gst::ffi::GstMemory {
+            let pinned = guarded(|| Ok(self.pinned(size, params))).ok().flatten();
+            pinned.unwrap_or_else(|| gst::Memory::with_size_and_params(size, params)).into_glib_ptr()
+        }
+    }
+}
