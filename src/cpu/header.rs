@@ -1,41 +1,11 @@
 //! Packet headers, for one layer of blocks that have one pass each.
 
+use super::stuffed_bits::StuffedBits;
 use crate::codec::geometry::Size;
 use crate::codec::{Packet, Plan, Steps};
 
-/// Fills bytes from the highest bit, and gives a byte after FF only seven: packet headers and MEL.
-pub struct StuffedBits<'a> {
-    out: &'a mut Vec<u8>,
-    pending: u64,
-    count: u32,
-    /// The bits that the next byte takes.
-    room: u32,
-}
-
-impl<'a> StuffedBits<'a> {
-    pub fn new(out: &'a mut Vec<u8>) -> Self {
-        StuffedBits { out, pending: 0, count: 0, room: 8 }
-    }
-
-    #[inline]
-    pub fn put(&mut self, bits: u32, length: u32) {
-        self.pending = self.pending << length | u64::from(bits);
-        self.count += length;
-        while self.count >= self.room {
-            self.count -= self.room;
-            let byte = (self.pending >> self.count) as u8 & (0xFF >> (8 - self.room));
-            self.out.push(byte);
-            self.room = 8 - u32::from(byte == 0xFF);
-        }
-    }
-
-    /// Fills the last byte with zeros, and never ends on FF.
-    pub fn finish(mut self) {
-        if self.count > 0 || self.room < 8 {
-            self.put(0, self.room - self.count);
-        }
-    }
-}
+/// Two walks down the deepest tree, the missing planes, the pass count and the length, all stuffed.
+const MOST_BYTES_A_BLOCK: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Node {
@@ -105,12 +75,14 @@ impl TagTrees {
     }
 }
 
-/// `lengths` are those of the packet's segments, with 0 for an absent block.
+/// Appends the header. `lengths` are those of the packet's segments, with 0 for an absent block.
 pub fn write(out: &mut Vec<u8>, trees: &mut TagTrees, plan: &Plan, steps: &Steps, packet: &Packet, lengths: &[u32]) {
     if lengths.iter().all(|&length| length == 0) {
         return out.push(0);
     }
-    let mut bits = StuffedBits::new(out);
+    let start = out.len();
+    out.resize(start + MOST_BYTES_A_BLOCK * lengths.len(), 0);
+    let mut bits = StuffedBits::new(&mut out[start..]);
     bits.put(1, 1);
     for grid in &plan.grids[packet.grids.clone()] {
         let first = &plan.blocks[grid.first_block];
@@ -130,5 +102,6 @@ pub fn write(out: &mut Vec<u8>, trees: &mut TagTrees, plan: &Plan, steps: &Steps
             }
         }
     }
-    bits.finish();
+    let length = bits.finish();
+    out.truncate(start + length);
 }

@@ -1,0 +1,34 @@
+//! A worker's time, by stage.
+
+use std::time::Instant;
+
+use crate::metrics::{Stage, StageTimes};
+
+pub struct Clock<'a> {
+    last: Instant,
+    profiling: bool,
+    times: &'a mut StageTimes,
+}
+
+impl<'a> Clock<'a> {
+    /// The groups of stages that are timed as one unless they are profiled.
+    pub const FUSED_STAGES: &'static str = "deinterleave+mct+dwt,quantize+ht-encode";
+
+    pub fn start(profiling: bool, times: &'a mut StageTimes) -> Self {
+        Clock { last: Instant::now(), profiling, times }
+    }
+
+    /// Gives the time since the last lap to `stage`.
+    pub fn lap(&mut self, stage: Stage) {
+        let now = Instant::now();
+        self.times[stage] += now - std::mem::replace(&mut self.last, now);
+    }
+
+    /// A lap inside a fused group, which is too frequent to take unless asked for.
+    #[inline(always)]
+    pub fn profile(&mut self, stage: Stage) {
+        if self.profiling {
+            self.lap(stage);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The MEL stream. Its events are gathered as bits, and a table takes several at a step.
+
+use std::sync::LazyLock;
+
+use fearless_simd::prelude::*;
+
+use super::MAX_QUADS;
+use super::analysis::{Analysis, EVENT};
+use super::quads::Shape;
+use crate::codec::ht::{Code, Mel};
+use crate::cpu::simd::{extract_bits, load};
+use crate::cpu::stuffed_bits::StuffedBits;
+
+/// An event for each quad and each pair, and a word to spill into.
+const EVENT_WORDS: usize = MAX_QUADS * 3 / 2 / 64 + 2;
+const EVENTS_A_STEP: usize = 4;
+const STATE_ROOM: usize = 128;
+
+struct Tables {
+    states: Vec<Mel>,
+    /// By the events of a step and the state's index: the index of the state after them.
+    next: [[u8; STATE_ROOM]; 1 << EVENTS_A_STEP],
+    /// By the same: what they write, as `bits << 8 | length`.
+    codes: [[u32; STATE_ROOM]; 1 << EVENTS_A_STEP],
+}
+
+static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+    let states: Vec<Mel> = Mel::states().collect();
+    let mut tables = Tables { states, next: [[0; _]; _], codes: [[0; _]; _] };
+    for events in 0..1 << EVENTS_A_STEP {
+        for (index, mut mel) in tables.states.iter().copied().enumerate() {
+            let code = encode_each(&mut mel, events as u64, EVENTS_A_STEP);
+            tables.next[events][index] = tables.states.iter().take_while(|state| **state != mel).count() as u8;
+            tables.codes[events][index] = code.bits << 8 | code.length;
+        }
+    }
+    tables
+});
+
+fn encode_each(mel: &mut Mel, events: u64, count: usize) -> Code {
+    (0..count).map(|index| mel.encode(events >> index & 1 != 0)).fold(Code::default(), |all, code| Code {
+        bits: all.bits << code.length | code.bits,
+        length: all.length + code.length,
+    })
+}
+
+/// A block's events, from the lowest bit up.
+pub struct Events {
+    words: [u64; EVENT_WORDS],
+    count: usize,
+}
+
+impl Events {
+    #[inline(always)]
+    pub fn gather<S: Simd>(simd: S, shape: Shape, analysis: &Analysis) -> Events {
+        let mut events = Events { words: [0; EVENT_WORDS], count: 0 };
+        for at in (0..shape.covered::<S>()).step_by(S::u8s::LEN) {
+            let mut of_quads: S::u8s = load(simd, &analysis.events, at);
+            if at < shape.width {
+                let of_pairs: S::u16s = load::<S, S::u8s>(simd, &analysis.pair_events, at).bitcast();
+                let (low, high) = of_quads.bitcast::<S::u16s>().interleave(of_pairs);
+                events.push(simd, low.to_bytes());
+                of_quads = high.to_bytes();
+            }
+            events.push(simd, of_quads);
+        }
+        events
+    }
+
+    #[inline(always)]
+    fn push<S: Simd>(&mut self, simd: S, events: S::u8s) {
+        let present = events.simd_ne(0);
+        let bits = u128::from(extract_bits(simd, events.simd_eq(EVENT + 1), present)) << (self.count % 64);
+        self.words[self.count / 64] |= bits as u64;
+        self.words[self.count / 64 + 1] = (bits >> 64) as u64;
+        self.count += present.to_bitmask().count_ones() as usize;
+    }
+
+    /// Returns the count of bytes.
+    #[inline(always)]
+    pub fn write(&self, out: &mut [u8]) -> usize {
+        let (tables, mut bits, mut state) = (&*TABLES, StuffedBits::new(out), 0);
+        let from = |index: usize| self.words[index / 64] >> (index % 64);
+        let in_whole_steps = self.count - self.count % EVENTS_A_STEP;
+        for index in (0..in_whole_steps).step_by(EVENTS_A_STEP) {
+            let events = from(index) as usize % (1 << EVENTS_A_STEP);
+            let code = tables.codes[events][state];
+            state = usize::from(tables.next[events][state]) % STATE_ROOM;
+            bits.put(code >> 8, code & 0xFF);
+        }
+        let mut mel = tables.states[state];
+        for code in [encode_each(&mut mel, from(in_whole_steps), self.count - in_whole_steps), mel.finish()] {
+            bits.put(code.bits, code.length);
+        }
+        bits.finish()
+    }
+}
