@@ -1,5 +1,11 @@
 //! The codestreams of the CPU back end, judged by other people's decoders.
 
+mod backend;
 #[path = "../common/mod.rs"]
 mod common;
 mod decoding;
+mod formats;
+mod markers;
+mod quality;
+mod reference;
+mod settings;
