@@ -75,8 +75,11 @@ fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// The thread's CPU time for pushing these buffers through an element, whose output is freed at once.
-fn time_through(element: &str, caps: &str, buffers: Vec<gst::Buffer>) -> f64 {
-    let mut harness = harness(element, caps);
+///
+/// A frame's buffers are made just before they are timed, as a source's would be.
+fn time_through(element: &str, caps: &str, frames: impl Iterator<Item = Vec<gst::Buffer>>) -> f64 {
+    let harness = harness(element, caps);
+    let input = harness.srcpad().unwrap();
     let output = harness.element().unwrap().static_pad("src").unwrap();
     let sink = gst::Pad::builder(gst::PadDirection::Sink)
         .chain_function(|_, _, _| Ok(gst::FlowSuccess::Ok))
@@ -86,7 +89,8 @@ fn time_through(element: &str, caps: &str, buffers: Vec<gst::Buffer>) -> f64 {
     sink.set_active(true).unwrap();
     output.unlink(&output.peer().unwrap()).unwrap();
     output.link_full(&sink, gst::PadLinkCheck::empty()).unwrap();
-    cpu_seconds(ClockId::ThreadCPUTime, || buffers.into_iter().for_each(|buffer| assert!(harness.push(buffer).is_ok())))
+    let push = |buffers: Vec<_>| buffers.into_iter().for_each(|buffer| assert!(input.push(buffer).is_ok()));
+    frames.map(|buffers| cpu_seconds(ClockId::ThreadCPUTime, || push(buffers))).sum()
 }
 
 fn speed(clip: &[Frame]) {
@@ -103,11 +107,12 @@ fn speed(clip: &[Frame]) {
         };
         for [pay, depay, caps] in [OURS, RFC_5371] {
             let mut sender = Sender::of(harness(pay, VIDEO_CAPS));
-            let packets: Vec<_> = frames().flat_map(|codestream| sender.send(codestream)).collect();
-            let inputs: Vec<_> = frames().zip(0..).map(|(bytes, index)| buffer(bytes, FRAME * index)).collect();
-            let sending = rate(&|| time_through(pay, VIDEO_CAPS, inputs.clone()));
-            let receiving = rate(&|| time_through(depay, caps, packets.iter().map(|one| buffer(one, None)).collect()));
-            let count = packets.len() / 200;
+            let packets: Vec<_> = frames().map(|codestream| sender.send(codestream)).collect();
+            let coded = || frames().zip(0..).map(|(bytes, index)| vec![buffer(bytes, FRAME * index)]);
+            let received = || packets.iter().map(|frame| frame.iter().map(|one| buffer(one, None)).collect());
+            let sending = rate(&|| time_through(pay, VIDEO_CAPS, coded()));
+            let receiving = rate(&|| time_through(depay, caps, received()));
+            let count = mean(packets.iter().map(|frame| frame.len() as f64)).round();
             println!(
                 "preset={preset:12} {count:4} packets a frame  {pay:12} {sending:5.1}  {depay:14} {receiving:5.1}"
             );
@@ -183,17 +188,9 @@ fn precincts(clip: &[Frame]) {
     println!("Size and encode time are relative to preset=none, and first lines to the codestream");
     println!("finest  coarsest  block    size  packets  mains  first lines  dB at 0.1%  dB at 1%  encode time");
     // The finest precincts, the width of the coarsest, and the blocks, as powers of two.
-    for (x, y, least_x, block_x) in [
-        (11, 5, 11, 8),
-        (11, 6, 11, 7),
-        (10, 6, 10, 7),
-        (9, 6, 9, 7),
-        (9, 6, 4, 7),
-        (10, 7, 10, 7),
-        (9, 7, 9, 7),
-        (8, 7, 8, 6),
-        (8, 8, 8, 6),
-    ] {
+    for (x, y, least_x, block_x) in
+        [(11, 5, 11, 8), (11, 6, 11, 7), (9, 6, 9, 7), (9, 6, 4, 7), (9, 7, 9, 7), (8, 8, 8, 6)]
+    {
         let sizes = (0..=5).rev().map(|n| Log2Size { x: u32::max(x - n, least_x), y: u32::max(y - n, 1) });
         let (precincts, block) = (Vec::from_iter(sizes), Log2Size { x: block_x, y: 12 - block_x });
         let with_precincts = |frame| {

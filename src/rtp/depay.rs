@@ -30,6 +30,19 @@ struct Counts {
     frames_dropped: u64,
 }
 
+impl Counts {
+    fn named(self) -> [(&'static str, u64); 6] {
+        [
+            ("packets-received", self.packets_received),
+            ("packets-lost", self.packets_lost),
+            ("packets-invalid", self.packets_invalid),
+            ("frames-whole", self.frames_whole),
+            ("frames-concealed", self.frames_concealed),
+            ("frames-dropped", self.frames_dropped),
+        ]
+    }
+}
+
 struct State {
     max_frame_size: u32,
     session: Session,
@@ -149,7 +162,7 @@ impl RTPBaseDepayloadImpl for Depayloader {
             gst::EventType::Eos => {
                 let last = self.state.lock().unwrap().assembler.finish(Ending::Gap);
                 last.into_iter().for_each(|outcome| self.deliver(outcome));
-                self.obj().notify("stats");
+                self.summarise();
             }
             _ => {}
         }
@@ -210,15 +223,15 @@ impl Depayloader {
         }
     }
 
+    /// `gst-launch-1.0` prints this, and has no way to read `stats`.
+    fn summarise(&self) {
+        let counts = self.state.lock().unwrap().counts.named().map(|(name, count)| format!("{name}={count}")).join(" ");
+        gst::element_imp_info!(self, gst::StreamError::Decode, ("The stream has ended"), ["{counts}"]);
+    }
+
     fn stats(&self) -> gst::Structure {
-        let counts = self.state.lock().unwrap().counts;
         let mut stats = self.base_stats();
-        stats.set("packets-received", counts.packets_received);
-        stats.set("packets-lost", counts.packets_lost);
-        stats.set("packets-invalid", counts.packets_invalid);
-        stats.set("frames-whole", counts.frames_whole);
-        stats.set("frames-concealed", counts.frames_concealed);
-        stats.set("frames-dropped", counts.frames_dropped);
+        self.state.lock().unwrap().counts.named().into_iter().for_each(|(name, count)| stats.set(name, count));
         stats
     }
 

@@ -13,6 +13,8 @@ pub const LEAST_ROOM: usize = SOP_BYTES + 2;
 pub struct Fragment {
     pub bytes: Range<usize>,
     pub kind: Kind,
+    /// Whether it holds EOC.
+    pub holds_end: bool,
 }
 
 /// Bytes that share no packet with their neighbours: a precinct's, or a tile-part's header.
@@ -27,7 +29,7 @@ pub struct Cutter {
 }
 
 impl Cutter {
-    /// No fragment is longer than `room`, which is at least [`LEAST_ROOM`]. The last holds EOC.
+    /// No fragment is longer than `room`, which is at least [`LEAST_ROOM`].
     pub fn cut(
         &mut self,
         bytes: &[u8],
@@ -49,13 +51,13 @@ impl Cutter {
         let mut fragments = Vec::with_capacity(end / room + spans.len() + 2);
         fragments.extend(pieces(0..headers.length(), room).map(|bytes| {
             let last = bytes.end == headers.length();
-            Fragment { kind: Kind::Main { main, only: last && bytes.start == 0, last }, bytes }
+            Fragment { kind: Kind::Main { main, only: last && bytes.start == 0, last }, bytes, holds_end: false }
         }));
         for Span { bytes, mut body } in spans {
             fragments.extend(pieces(bytes, room).map(|bytes| {
                 let kind = Kind::Body(body);
                 body.resync = None;
-                Fragment { bytes, kind }
+                Fragment { holds_end: bytes.end == end, bytes, kind }
             }));
         }
         // The marker bit goes with EOC, so both its bytes share a packet.

@@ -119,17 +119,9 @@ impl RTPBasePayloadImpl for Payloader {
             let dts = pacer.as_ref().and_then(|pacer| pacer.dts(index, bursts));
             let mut list = gst::BufferList::new_sized(burst.len());
             let packets = list.make_mut();
-            for ((fragment, sequence), place) in burst.iter().zip(self.take_sequence(burst.len())).zip(index * BURST..)
-            {
+            for (fragment, sequence) in burst.iter().zip(self.take_sequence(burst.len())) {
                 let header = Header { scan: picture.scan, sequence_high: (sequence >> 16) as u8, kind: fragment.kind };
-                let mut packet = packet(&buffer, fragment, header, place + 1 == fragments.len())?;
-                let packet_mut = packet.make_mut();
-                packet_mut.set_pts(picture.pts);
-                packet_mut.set_dts(dts);
-                if place == 0 {
-                    packet_mut.set_flags(buffer.flags() & gst::BufferFlags::DISCONT);
-                }
-                packets.add(packet);
+                packets.add(packet(&buffer, fragment, header, (picture.pts, dts)).ok_or(gst::FlowError::Error)?);
             }
             self.obj().push_list(list)?;
         }
@@ -196,17 +188,21 @@ fn packet(
     codestream: &gst::Buffer,
     fragment: &Fragment,
     header: Header,
-    last: bool,
-) -> Result<gst::Buffer, gst::FlowError> {
-    let mut headers = [0; BOTH_HEADERS_BYTES];
-    let payload_header = header.to_bytes();
-    let builder = rtp_types::RtpPacketBuilder::new().payload_type(0).marker_bit(last).payload(&payload_header[..]);
-    builder.write_into(&mut headers).map_err(|_| gst::FlowError::Error)?;
-    let mut packet = gst::Buffer::from_mut_slice(headers);
-    let shared = codestream.copy_into(packet.make_mut(), gst::BufferCopyFlags::MEMORY, fragment.bytes.clone());
-    shared.map_err(|_| gst::FlowError::Error)?;
-    if last {
-        packet.make_mut().set_flags(gst::BufferFlags::MARKER);
+    (pts, dts): (Option<gst::ClockTime>, Option<gst::ClockTime>),
+) -> Option<gst::Buffer> {
+    let (mut headers, payload_header) = ([0; BOTH_HEADERS_BYTES], header.to_bytes());
+    let rtp = rtp_types::RtpPacketBuilder::new().payload_type(0).marker_bit(fragment.holds_end);
+    rtp.payload(&payload_header[..]).write_into(&mut headers).ok()?;
+    let mut buffer = gst::Buffer::from_mut_slice(headers);
+    let packet = buffer.get_mut()?;
+    codestream.copy_into(packet, gst::BufferCopyFlags::MEMORY, fragment.bytes.clone()).ok()?;
+    packet.set_pts(pts);
+    packet.set_dts(dts);
+    if fragment.bytes.start == 0 {
+        packet.set_flags(codestream.flags() & gst::BufferFlags::DISCONT);
     }
-    Ok(packet)
+    if fragment.holds_end {
+        packet.set_flags(gst::BufferFlags::MARKER);
+    }
+    Some(buffer)
 }

@@ -22,9 +22,7 @@ pub fn init() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         gst::init().unwrap();
-        gst::Element::register(None, "rtpj2ksclpay", gst::Rank::NONE, gsthtj2k::rtp::Payloader::static_type()).unwrap();
-        gst::Element::register(None, "rtpj2kscldepay", gst::Rank::NONE, gsthtj2k::rtp::Depayloader::static_type())
-            .unwrap();
+        gsthtj2k::plugin_register_static().unwrap();
     });
 }
 

@@ -9,3 +9,4 @@ mod link;
 mod loss;
 mod presets;
 mod session;
+mod sockets;

@@ -6,8 +6,11 @@ use gst::ClockTime;
 use gst::prelude::*;
 use gst_video::VideoBufferFlags;
 use gst_video::prelude::VideoBufferExt;
+use gsthtj2k::codec::geometry::Size;
 
 use crate::common::cases::Case;
+use crate::common::decode::Decoder;
+use crate::common::frame::Frame;
 use crate::common::picture::Content;
 use crate::layout::small_codestream;
 use crate::link::*;
@@ -112,6 +115,28 @@ fn fields_keep_their_order_and_the_second_is_half_a_frame_later() {
         assert_eq!((restored.get("interlace-mode"), restored.get("field-order")), (Ok("alternate"), Ok(order)));
         assert_eq!(restored.get("height"), Ok(32));
     }
+}
+
+#[test]
+fn the_encoders_woven_frames_travel_as_two_fields() {
+    init();
+    let case = low_latency(64, 48);
+    let caps = "video/x-raw,format=I422_10LE,width=64,height=48,framerate=25/1,interlace-mode=interleaved";
+    let mut link =
+        gst_check::Harness::new_parse("htj2kenc backend=cpu preset=low-latency ! rtpj2ksclpay ! rtpj2kscldepay");
+    link.set_src_caps_str(&format!("{caps},field-order=bottom-field-first"));
+    let woven = case.picture();
+    link.push(buffer(&Frame::new(&woven, Default::default()).bytes, ClockTime::ZERO)).unwrap();
+    for (first_line, flag, pts) in
+        [(1, VideoBufferFlags::BOTTOM_FIELD, ClockTime::ZERO), (0, VideoBufferFlags::TOP_FIELD, FRAME)]
+    {
+        let field = link.pull().unwrap();
+        assert_eq!((field.video_flags() & VideoBufferFlags::TOP_FIELD, field.pts()), (flag, Some(pts)));
+        let decoded = Decoder::OpenJpeg.decode(&bytes(&field), woven.format, Size::new(64, 24));
+        assert!(decoded.planes[0].chunks(64).eq(woven.planes[0].chunks(64).skip(first_line).step_by(2)));
+    }
+    let caps = output_caps(&link);
+    assert_eq!((caps.get("height"), caps.get("field-order")), (Ok(48), Ok("bottom-field-first")));
 }
 
 #[test]
