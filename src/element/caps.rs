@@ -7,13 +7,13 @@ use gst_video::prelude::*;
 use gst_video::{VideoFieldOrder, VideoFormat, VideoInfo, VideoInterlaceMode};
 
 use super::Htj2kEnc;
-use super::input::{Layout, Scan};
+use super::layout::{Layout, Scan};
 use super::properties::{BackendKind, Properties};
 use crate::codec::geometry::Size;
 use crate::codec::{Colour, FORMATS, Format, MAX_SIDE};
 
 pub const CUDA_MEMORY: &str = "memory:CUDAMemory";
-const BARE: &str = "image/x-jpc";
+pub const BARE: &str = "image/x-jpc";
 const BOXED: &str = "image/x-j2c";
 
 /// The formats that this GStreamer knows.

@@ -107,44 +107,30 @@ impl CudaContext {
     }
 }
 
-/// CUDA memory, mapped for reading on its GPU.
-pub struct DeviceMap {
-    memory: gst::Memory,
-    info: gst::ffi::GstMapInfo,
+/// Where CUDA memory lies on its GPU, for as long as it lives.
+pub struct OnDevice {
+    pub address: u64,
     /// The `CUstream` that may still be writing it.
     pub stream: usize,
 }
 
-// SAFETY: The pointers in the map are not followed on the host, and any thread may unmap.
-unsafe impl Send for DeviceMap {}
-// SAFETY: Shared references only read.
-unsafe impl Sync for DeviceMap {}
-
-impl DeviceMap {
+impl OnDevice {
     /// `None` unless the buffer lies in this context, and is up to date there or on its way.
-    pub fn new(buffer: &gst::BufferRef, context: &CudaContext) -> Option<DeviceMap> {
+    pub fn find(buffer: &gst::BufferRef, context: &CudaContext) -> Option<OnDevice> {
         CudaContext::of(buffer).filter(|own| own == context)?;
-        let (library, memory, mut info) = (LIBRARY.as_ref()?, buffer.memory(0)?, MaybeUninit::zeroed());
-        // SAFETY: The memory is a `GstCudaMemory`. A map that succeeds fills `info`. The handle of a null stream is null.
+        let (library, memory, mut map) = (LIBRARY.as_ref()?, buffer.peek_memory(0).as_mut_ptr(), MaybeUninit::zeroed());
+        // SAFETY: The memory is a `GstCudaMemory`. A map that succeeds fills `map`. The handle of a null stream is null.
         unsafe {
-            let flags = gst::ffi::GST_MAP_READ | MAP_CUDA;
-            if gst::ffi::gst_memory_map(memory.as_mut_ptr(), info.as_mut_ptr(), flags) == glib::ffi::GFALSE {
+            // The map uploads what was written on the host. The address is the allocation's own, and outlasts it.
+            if gst::ffi::gst_memory_map(memory, map.as_mut_ptr(), gst::ffi::GST_MAP_READ | MAP_CUDA)
+                == glib::ffi::GFALSE
+            {
                 return None;
             }
-            let stream =
-                library.streams.map_or(0, |(stream, handle)| handle(stream(memory.as_mut_ptr().cast())) as usize);
-            Some(DeviceMap { memory, info: info.assume_init(), stream })
+            let address = map.assume_init_ref().data as u64;
+            gst::ffi::gst_memory_unmap(memory, map.as_mut_ptr());
+            let stream = library.streams.map_or(0, |(stream, handle)| handle(stream(memory.cast())) as usize);
+            Some(OnDevice { address, stream })
         }
-    }
-
-    pub fn address(&self) -> u64 {
-        self.info.data as u64
-    }
-}
-
-impl Drop for DeviceMap {
-    fn drop(&mut self) {
-        // SAFETY: `info` is this memory's map, and is unmapped once.
-        unsafe { gst::ffi::gst_memory_unmap(self.memory.as_mut_ptr(), &mut self.info) }
     }
 }

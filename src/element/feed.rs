@@ -11,9 +11,10 @@ use super::Htj2kEnc;
 use super::backends::{Choice, OpenedGpu};
 use super::caps::Description;
 use super::cuda_memory::CudaContext;
-use super::input::{BufferPixels, Layout, Scan};
+use super::layout::{Layout, Scan};
 use super::logging::CAT;
 use super::output::{Downstream, Failure, Label};
+use super::pixels::Reader;
 use super::properties::{Live, Properties, Quality};
 use crate::codec::{Plan, SettingError, Settings, Steps};
 use crate::element::cuda::Gpu;
@@ -49,6 +50,7 @@ impl Frame {
 pub struct Feed {
     backends: Option<(Choice, OpenedGpu)>,
     video: Option<Video>,
+    reader: Reader,
 }
 
 /// What holds from one caps event to the next.
@@ -127,9 +129,8 @@ impl Feed {
         let mut label = label(&frame, layout, plan, live);
         label.since_last = target.engine.output().meter().note_input(frame.queued, frame.pts, label.duration);
 
-        let picture = |first_line| -> Result<Picture, Failure> {
-            let pixels =
-                Arc::new(BufferPixels::new(frame.buffer.clone(), layout, first_line, choice.context.as_ref())?);
+        let mut picture = |first_line| -> Result<Picture, Failure> {
+            let pixels = Arc::new(self.reader.picture(&frame.buffer, layout, first_line, choice.context.as_ref())?);
             Ok(Picture { pixels, steps: steps.clone(), profile_stages: live.profile_stages })
         };
         if layout.scan != Scan::SplitFrames {

@@ -7,15 +7,17 @@ mod cuda;
 mod cuda_memory;
 mod feed;
 mod imp;
-mod input;
+mod layout;
 mod logging;
 mod meter;
 mod output;
+mod pixels;
 mod pool;
 mod properties;
 mod report;
 mod stream;
 mod timer;
+mod typefind;
 
 use gst::glib;
 use gst::prelude::*;
@@ -26,5 +28,6 @@ glib::wrapper! {
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     // Older JPEG 2000 decoders cannot read HT blocks, so `encodebin` should not prefer this encoder.
-    gst::Element::register(Some(plugin), "htj2kenc", gst::Rank::MARGINAL, Htj2kEnc::static_type())
+    gst::Element::register(Some(plugin), "htj2kenc", gst::Rank::MARGINAL, Htj2kEnc::static_type())?;
+    typefind::register(plugin)
 }

@@ -1,16 +1,12 @@
-//! From a buffer to the pictures in it, with every plane checked to lie inside the buffer.
+//! Where the pictures lie in a buffer, with every plane checked to be inside it.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use gst::memory::{MappedMemory, Readable};
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoFieldOrder, VideoInfo, VideoInterlaceMode, VideoMeta};
 
-use super::cuda_memory::{CudaContext, DeviceMap};
 use crate::codec::geometry::Size;
 use crate::codec::{Format, MAX_COMPONENTS, Preset, SettingError};
-use crate::engine::{DevicePlanes, EncodeError, Pixels, Plane};
 
 /// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +62,8 @@ impl Layout {
         if top_first { [0, 1] } else { [1, 0] }
     }
 
-    fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[Span; MAX_COMPONENTS], String> {
+    /// `first_line` picks a field of a split frame.
+    pub fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[Span; MAX_COMPONENTS], String> {
         let (size, meta) = (buffer.size(), buffer.meta::<VideoMeta>());
         let (offsets, strides) = match &meta {
             Some(meta) => self.check_meta(meta).map(|()| (meta.offset(), meta.stride()))?,
@@ -112,68 +109,7 @@ impl Layout {
 
 /// A plane's place in its buffer. It is empty for a plane that the format does not have.
 #[derive(Default)]
-struct Span {
-    bytes: Range<usize>,
-    stride: usize,
-}
-
-/// For each plane, its memory and where it starts in that.
-type HostMaps = [Option<(MappedMemory<Readable>, usize)>; MAX_COMPONENTS];
-
-/// One picture of a buffer.
-pub struct BufferPixels {
-    spans: [Span; MAX_COMPONENTS],
-    on_device: Option<DeviceMap>,
-    /// Mapping CUDA memory here downloads it, so that waits until someone asks.
-    on_host: OnceLock<Option<HostMaps>>,
-    buffer: gst::Buffer,
-}
-
-impl BufferPixels {
-    /// `context` is the one that the GPU back end works in. `first_line` picks a field of a split frame.
-    pub fn new(
-        buffer: gst::Buffer,
-        layout: &Layout,
-        first_line: usize,
-        context: Option<&CudaContext>,
-    ) -> Result<BufferPixels, EncodeError> {
-        let spans = layout.planes(&buffer, first_line).map_err(EncodeError::Input)?;
-        let on_device = context.and_then(|context| DeviceMap::new(&buffer, context));
-        Ok(BufferPixels { spans, on_device, on_host: OnceLock::new(), buffer })
-    }
-
-    fn map_on_host(&self) -> Option<HostMaps> {
-        let mut maps = HostMaps::default();
-        for (span, map) in self.spans.iter().zip(&mut maps).filter(|(span, _)| !span.bytes.is_empty()) {
-            let (memories, start) = self.buffer.find_memory(span.bytes.clone())?;
-            *map = Some((self.buffer.memory_range(memories)?.into_mapped_memory_readable().ok()?, start));
-        }
-        Some(maps)
-    }
-}
-
-impl Pixels for BufferPixels {
-    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
-        let maps = self.on_host.get_or_init(|| self.map_on_host()).as_ref().ok_or_else(|| match self.on_device {
-            Some(_) => {
-                EncodeError::Device { cause: "the frame was only in the GPU's memory".into(), recoverable: false }
-            }
-            None => EncodeError::Input("the buffer cannot be mapped for reading".into()),
-        })?;
-        Ok(std::array::from_fn(|plane| {
-            let Span { bytes, stride } = &self.spans[plane];
-            maps[plane].as_ref().map_or_else(Plane::default, |(map, start)| Plane {
-                bytes: &map[*start..][..bytes.len()],
-                stride: *stride,
-            })
-        }))
-    }
-
-    fn on_device(&self) -> Option<DevicePlanes> {
-        self.on_device.as_ref().map(|map| DevicePlanes {
-            addresses: self.spans.each_ref().map(|span| map.address() + span.bytes.start as u64),
-            strides: self.spans.each_ref().map(|span| span.stride),
-            stream: map.stream,
-        })
-    }
+pub struct Span {
+    pub bytes: Range<usize>,
+    pub stride: usize,
 }

@@ -1,0 +1,12 @@
+//! `htj2kenc` as its users meet it: through pads, properties and the bus.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod downstream;
+mod events;
+mod input;
+mod interlace;
+mod life_cycle;
+mod metrics;
+mod properties;
+mod rig;

@@ -1,0 +1,7 @@
+//! The engine alone, over a back end that the tests steer.
+
+mod batching;
+mod bench;
+#[path = "../common/mod.rs"]
+mod common;
+mod faults;
