@@ -124,22 +124,15 @@ impl ElementImpl for Htj2kEnc {
                 "High-Throughput JPEG 2000 encoder",
                 "Codec/Encoder/Video",
                 "Encodes video to HTJ2K (ISO/IEC 15444-15) on an NVIDIA GPU or the CPU. Lossless unless told otherwise",
-                "The gst-plugin-htj2k project",
+                super::AUTHOR,
             )
         });
         Some(&METADATA)
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> = LazyLock::new(|| {
-            [
-                ("sink", gst::PadDirection::Sink, caps::sink_template()),
-                ("src", gst::PadDirection::Src, caps::src_template()),
-            ]
-            .map(|(name, direction, caps)| {
-                gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps).expect("a legal template")
-            })
-        });
+        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> =
+            LazyLock::new(|| caps::pad_templates(caps::sink_template(), caps::src_template()));
         &*TEMPLATES
     }
 
