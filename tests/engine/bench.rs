@@ -26,6 +26,7 @@ pub fn eventually(what: &str, condition: impl Fn() -> bool) {
     }
 }
 
+type HeldBatch = (Vec<Range<usize>>, Sender<()>);
 type Hook = dyn Fn(&Batch) -> Result<(), EncodeError> + Send + Sync;
 
 /// Stands in for a GPU: it runs a hook, and then encodes on the CPU.
@@ -42,7 +43,7 @@ impl Steered {
     }
 
     /// Each batch reports its parts' tiles, and waits until the test drops the sender that comes with them.
-    pub fn stepwise() -> (Steered, Receiver<(Vec<Range<usize>>, Sender<()>)>) {
+    pub fn stepwise() -> (Steered, Receiver<HeldBatch>) {
         let (report, batches) = unbounded();
         let hook = move |batch: &Batch| {
             let (hold, released) = unbounded();
