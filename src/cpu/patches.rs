@@ -9,10 +9,14 @@ use std::sync::Arc;
 use crate::codec::geometry::{Band, Log2Size, Orientation, Rect, Size};
 use crate::codec::{Plan, Precision, Wavelet};
 
-/// The log2 of the most coefficients that a patch has in a band, at 16 bits and for one component.
+/// The log2 of the most coefficients that a patch has in a band, at 16 bits.
 const LOG2_AREA: u32 = 15;
 /// Higher patches repeat fewer rows of their neighbours, and wider ones read memory in longer runs.
 const LOG2_HEIGHT: u32 = 6;
+/// Narrower patches would spend their time on starting rows.
+const MIN_WIDTH: u32 = 128;
+/// That of the widest code-block.
+pub const MAX_WIDTH: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PatchId {
@@ -33,9 +37,9 @@ pub struct Patches {
 
 impl Patches {
     pub fn new(plan: Arc<Plan>) -> Patches {
-        let area = LOG2_AREA - u32::from(plan.precision() == Precision::Wide) - u32::from(plan.has_colour_transform());
+        let area = LOG2_AREA - u32::from(plan.precision() == Precision::Wide);
         let y = LOG2_HEIGHT.clamp(plan.coding.block.y, area - plan.coding.block.x);
-        let cell = Log2Size { x: (area - y).min(10), y };
+        let cell = Log2Size { x: (area - y).clamp(MIN_WIDTH.ilog2(), MAX_WIDTH.ilog2()), y };
         let mut blocks = Vec::with_capacity(plan.blocks.len());
         for (tile, index) in plan.tiles.iter().zip(0..) {
             blocks.extend(plan.blocks[tile.blocks.clone()].iter().zip(tile.blocks.start as u32..).map(

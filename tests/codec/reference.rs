@@ -119,7 +119,7 @@ fn lift(wavelet: Wavelet, values: &mut [f64], first: usize, pitch: usize, count:
         }
         return;
     }
-    for step in 0..if wavelet == Wavelet::Reversible { 2 } else { 4 } {
+    for (step, weight) in LIFTING.iter().enumerate().take(if wavelet == Wavelet::Reversible { 2 } else { 4 }) {
         for i in ((origin as usize + step + 1) % 2..count).step_by(2) {
             let neighbours = [i.abs_diff(1), if i + 1 == count { i - 1 } else { i + 1 }];
             let [before, after] = neighbours.map(|i| values[first + i * pitch]);
@@ -127,7 +127,7 @@ fn lift(wavelet: Wavelet, values: &mut [f64], first: usize, pitch: usize, count:
             *value = match (wavelet, step) {
                 (Wavelet::Reversible, 0) => *value - f64::from((before + after) as i32 >> 1),
                 (Wavelet::Reversible, _) => *value + f64::from(((before + after) as i32 + 2) >> 2),
-                _ => LIFTING[step].mul_add(before as f32 + after as f32, *value as f32).into(),
+                _ => weight.mul_add(before as f32 + after as f32, *value as f32).into(),
             };
         }
     }

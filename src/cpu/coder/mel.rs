@@ -13,15 +13,15 @@ use crate::cpu::stuffed_bits::StuffedBits;
 
 /// An event for each quad and each pair, and a word to spill into.
 const EVENT_WORDS: usize = MAX_QUADS * 3 / 2 / 64 + 2;
-const EVENTS_A_STEP: usize = 4;
-const STATE_ROOM: usize = 128;
+const EVENTS_A_STEP: usize = 8;
+const STATES: usize = 85;
 
 struct Tables {
     states: Vec<Mel>,
     /// By the events of a step and the state's index: the index of the state after them.
-    next: [[u8; STATE_ROOM]; 1 << EVENTS_A_STEP],
-    /// By the same: what they write, as `bits << 8 | length`.
-    codes: [[u32; STATE_ROOM]; 1 << EVENTS_A_STEP],
+    next: [[u8; STATES]; 1 << EVENTS_A_STEP],
+    /// By the same: what they write, up to 30 bits, below a 1.
+    codes: [[u32; STATES]; 1 << EVENTS_A_STEP],
 }
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
@@ -31,7 +31,7 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         for (index, mut mel) in tables.states.iter().copied().enumerate() {
             let code = encode_each(&mut mel, events as u64, EVENTS_A_STEP);
             tables.next[events][index] = tables.states.iter().take_while(|state| **state != mel).count() as u8;
-            tables.codes[events][index] = code.bits << 8 | code.length;
+            tables.codes[events][index] = 1 << code.length | code.bits;
         }
     }
     tables
@@ -85,8 +85,9 @@ impl Events {
         for index in (0..in_whole_steps).step_by(EVENTS_A_STEP) {
             let events = from(index) as usize % (1 << EVENTS_A_STEP);
             let code = tables.codes[events][state];
-            state = usize::from(tables.next[events][state]) % STATE_ROOM;
-            bits.put(code >> 8, code & 0xFF);
+            state = usize::from(tables.next[events][state]);
+            let length = (code | 1).ilog2();
+            bits.put(code ^ 1 << length, length);
         }
         let mut mel = tables.states[state];
         for code in [encode_each(&mut mel, from(in_whole_steps), self.count - in_whole_steps), mel.finish()] {

@@ -3,10 +3,13 @@
 //! A running sum of the lengths places each code in its word. Since codes never overlap, adding
 //! them is the same as joining them, so a second running sum, taken at each code that fills a
 //! word, is the total of all words so far. The differences of those totals are the words.
+//!
+//! Each of these steps is a loop of its own. In one loop their latencies add up to more than a core can hide.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
+use super::MAX_QUADS;
 use crate::cpu::simd::{VECTOR_BYTES, left_neighbours, load, running_sums, store};
 
 /// The words that a buffer needs beyond its stream.
@@ -19,57 +22,85 @@ pub struct Stream<'a> {
     pub bits: usize,
 }
 
-impl Stream<'_> {
-    pub fn new(words: &[u32], bits: usize) -> Stream<'_> {
-        Stream { bytes: cast_slice(words), bits }
-    }
+/// Room for a code for each sample.
+#[derive(Zeroable)]
+#[repr(C, align(64))]
+pub struct CodeList {
+    codes: [u32; 4 * MAX_QUADS],
+    /// Each code's length, and later its offset in its word, which is negative if it fills the word.
+    places: [u32; 4 * MAX_QUADS],
 }
 
-pub struct Packer<'a, S: Simd> {
-    simd: S,
-    totals: &'a mut [u32],
-    full_words: usize,
-    /// These two are the same in all lanes.
-    position: S::u32s,
-    total: S::u32s,
+pub struct Packer<'a> {
+    list: &'a mut CodeList,
+    count: usize,
 }
 
-impl<'a, S: Simd> Packer<'a, S> {
-    /// The stream starts with `ones` set bits, fewer than a word has.
+impl<'a> Packer<'a> {
     #[inline(always)]
-    pub fn new(simd: S, words: &'a mut [u32], ones: u32) -> Self {
-        let (position, total) = (S::u32s::splat(simd, ones), S::u32s::splat(simd, (1 << ones) - 1));
-        Packer { simd, totals: words, full_words: 0, position, total }
+    pub fn new(list: &'a mut CodeList) -> Self {
+        Packer { list, count: 0 }
     }
 
     /// `codes` have no bits set beyond their `lengths`.
     #[inline(always)]
-    pub fn put(&mut self, codes: S::u32s, lengths: S::u32s) {
-        let (simd, last) = (self.simd, S::u32s::LEN - 1);
-        let ends = running_sums(simd, lengths);
-        let offsets = (self.position + ends - lengths) & 31;
-        let spilled = codes >> 1 >> (offsets ^ 31);
-        let sums = running_sums(simd, codes << offsets | spilled);
-        let fills_word = (offsets + lengths).bitcast::<S::i32s>().simd_gt(31);
-        store((self.total + sums - spilled).compress(fills_word), self.totals, self.full_words);
-        self.full_words += fills_word.to_bitmask().count_ones() as usize;
-        self.position += ends[last];
-        self.total += sums[last];
+    pub fn put<S: Simd>(&mut self, codes: S::u32s, lengths: S::u32s) {
+        store(codes, &mut self.list.codes, self.count);
+        store(lengths, &mut self.list.places, self.count);
+        self.count += S::u32s::LEN * usize::from(lengths.simd_ne(0).any_true());
     }
 
-    /// Turns the totals into words, pads with copies of `padding`'s bits, and returns the count of bits.
+    /// The stream starts with `ones` set bits, fewer than a word has, and is padded with bytes of `padding`.
     #[inline(always)]
-    pub fn finish(self, padding: u8) -> usize {
-        let bits = self.position[0] as usize;
-        self.totals[self.full_words] = self.total[0];
-        let mut before = S::u32s::splat(self.simd, 0);
-        for at in (0..=self.full_words).step_by(S::u32s::LEN) {
-            let totals = load(self.simd, self.totals, at);
-            store(totals - left_neighbours(before, totals), self.totals, at);
+    pub fn finish<S: Simd>(mut self, simd: S, ones: u32, padding: u8, words: &mut [u32]) -> usize {
+        let bits = self.place(simd, ones) as usize;
+        self.sum(simd, (1 << ones) - 1, words);
+        let (last_word, mut before) = (bits / 32, S::u32s::splat(simd, 0));
+        for at in (0..last_word + 1).step_by(S::u32s::LEN) {
+            let totals = load(simd, words, at);
+            store(totals - left_neighbours(before, totals), words, at);
             before = totals;
         }
-        self.totals[self.full_words] |= u32::from_ne_bytes([padding; 4]) << (bits % 32);
-        store(S::u8s::splat(self.simd, padding), cast_slice_mut(self.totals), 4 * (self.full_words + 1));
+        words[last_word] |= u32::from_ne_bytes([padding; 4]) << (bits % 32);
+        store(S::u8s::splat(simd, padding), cast_slice_mut(words), 4 * (last_word + 1));
         bits
+    }
+
+    /// Turns the lengths into places, and returns where the last code ends.
+    #[inline(always)]
+    fn place<S: Simd>(&mut self, simd: S, start: u32) -> u32 {
+        let mut position = S::u32s::splat(simd, start);
+        for places in self.list.places[..self.count].chunks_exact_mut(S::u32s::LEN) {
+            let lengths = S::u32s::from_slice(simd, places);
+            let ends = running_sums(simd, lengths);
+            let offsets = (position + ends - lengths) & 31;
+            (offsets | (offsets + lengths) >> 5 << 31).store_slice(places);
+            position += ends[S::u32s::LEN - 1];
+        }
+        position.reduce_max()
+    }
+
+    /// Writes the total up to each word, the last partial one included.
+    #[inline(always)]
+    fn sum<S: Simd>(&self, simd: S, start: u32, totals: &mut [u32]) {
+        let (mut total, mut full_words) = (S::u32s::splat(simd, start), 0);
+        let [codes, places] =
+            [&self.list.codes, &self.list.places].map(|list| list[..self.count].chunks_exact(S::u32s::LEN));
+        for (codes, places) in codes.zip(places) {
+            let (codes, places) = (S::u32s::from_slice(simd, codes), S::u32s::from_slice(simd, places));
+            let (offsets, fills_word) = (places & 31, places.cast_signed().simd_lt(0));
+            let spilled = codes >> 1 >> (offsets ^ 31);
+            let sums = running_sums(simd, codes << offsets | spilled);
+            store((total - spilled + sums).compress(fills_word), totals, full_words);
+            full_words += fills_word.to_bitmask().count_ones() as usize;
+            total += sums[S::u32s::LEN - 1];
+        }
+        store(total, totals, full_words);
+    }
+}
+
+impl Stream<'_> {
+    pub fn new(words: &[u32], bits: usize) -> Stream<'_> {
+        Stream { bytes: cast_slice(words), bits }
     }
 }

@@ -12,7 +12,7 @@ use crate::cpu::simd::{VECTOR_BYTES, four, load, store};
 /// Zeros before the first exponent, which stand for the row above the block: 512 quads and a corner.
 pub const ABOVE: usize = 512 + VECTOR_BYTES;
 
-/// A block in its band. A vector may be read from any of its samples.
+/// A block in its band. 64 samples may be read from any of its own.
 #[derive(Clone, Copy)]
 pub struct BlockSamples<'a, C> {
     pub samples: &'a [C],
@@ -65,7 +65,7 @@ impl Quads {
         block: BlockSamples<C>,
         quantiser: Option<&Quantiser>,
     ) -> bool {
-        self.gather(simd, block);
+        self.gather::<S, C>(block);
         let peak = self.peak::<S, C>(simd);
         // No quad has a narrower zero bin than one that is all peaks.
         let may_be_significant = quantiser.map_or(peak, |quantiser| quantiser.quad(C::PRECISION, [peak; 4])[0]) > 0;
@@ -78,24 +78,38 @@ impl Quads {
     }
 
     #[inline(always)]
-    fn gather<S: Simd, C: Coefficient>(&mut self, simd: S, block: BlockSamples<C>) {
+    fn gather<S: Simd, C: Coefficient>(&mut self, block: BlockSamples<C>) {
         self.shape = Shape::new(block.size);
+        match block.size.width {
+            ..=8 => self.copy_rows::<C, 8>(block),
+            9..=32 => self.copy_rows::<C, 32>(block),
+            _ => self.copy_rows::<C, 64>(block),
+        }
+        for (rows, count) in self.rows.iter_mut().zip([block.size.height.div_ceil(2), block.size.height / 2]) {
+            let end = count as usize * 2 * self.shape.width;
+            cast_slice_mut(rows)[end..2 * self.shape.covered::<S>()].fill(C::default());
+        }
+    }
+
+    /// Copies `RUN` samples at a time. What that writes past a row's end, the next row replaces.
+    #[inline(always)]
+    fn copy_rows<C: Coefficient, const RUN: usize>(&mut self, block: BlockSamples<C>) {
         let (width, pitch) = (block.size.width as usize, 2 * self.shape.width);
-        let (lanes, zero) = (Signed::<S, C>::LEN, Signed::<S, C>::splat(simd, C::default()));
         for (parity, rows) in self.rows.iter_mut().enumerate() {
             let rows: &mut [C] = cast_slice_mut(rows);
-            let mut end = 0;
-            for y in (parity..block.size.height as usize).step_by(2) {
-                // What a vector writes past the row's end, the next row replaces.
-                for x in (0..width).step_by(lanes) {
-                    store(load::<S, Signed<S, C>>(simd, block.samples, y * block.stride + x), rows, end + x);
+            let (mut from, mut to) = (parity * block.stride, 0);
+            for _ in 0..(block.size.height as usize + 1 - parity) / 2 {
+                rows[to..][..RUN].copy_from_slice(&block.samples[from..][..RUN]);
+                if RUN == 64 {
+                    for x in (RUN..width).step_by(RUN) {
+                        rows[to + x..][..RUN].copy_from_slice(&block.samples[from + x..][..RUN]);
+                    }
                 }
                 if width < pitch {
-                    store(zero, rows, end + width);
+                    rows[to + width..][..4].fill(C::default());
                 }
-                end += pitch;
+                (from, to) = (from + 2 * block.stride, to + pitch);
             }
-            rows[end..2 * self.shape.covered::<S>()].fill(C::default());
         }
     }
 

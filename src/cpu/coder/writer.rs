@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use super::MAX_QUADS;
 use super::analysis::{Analysis, LARGEST_CLASS};
 use super::mel::Events;
-use super::packer::{Packer, SPARE_WORDS, Stream};
+use super::packer::{CodeList, Packer, SPARE_WORDS, Stream};
 use super::quads::{Quads, Shape};
 use super::stuffing::{MAGSGN, VLC, stuff};
 use crate::codec::ht::{self, Code};
@@ -49,8 +49,9 @@ static RESIDUAL_CODES: LazyLock<ResidualCodes> = LazyLock::new(|| {
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub struct Writer {
+    list: CodeList,
     magsgn: [u32; MAGSGN_BITS / 32 + SPARE_WORDS],
-    vlc: [u32; VLC_BITS / 32 + SPARE_WORDS],
+    vlc: [u32; (VLC_BITS / 32 + SPARE_WORDS).next_multiple_of(VECTOR_BYTES)],
     /// The VLC bytes, after room for a vector.
     stuffed_vlc: [u8; VLC_BITS / 7 + 3 * VECTOR_BYTES],
     magsgn_bits: usize,
@@ -60,7 +61,7 @@ impl Writer {
     /// A code holds a whole quad where they all fit, else half of one, else one sample.
     #[inline(always)]
     pub fn pack_magnitudes<S: Simd, C: Coefficient>(&mut self, simd: S, quads: &Quads, analysis: &Analysis) {
-        let mut packer = Packer::new(simd, &mut self.magsgn, 0);
+        let mut packer = Packer::new(&mut self.list);
         let ones = S::u32s::splat(simd, u32::MAX);
         for at in (0..quads.shape.covered::<S>()).step_by(S::u32s::LEN) {
             let lengths = four!(j => load_bytes_as_u32(simd, &analysis.magnitude_lengths[j], at));
@@ -68,18 +69,18 @@ impl Writer {
             let (left_length, right_length) = (lengths[0] + lengths[1], lengths[2] + lengths[3]);
             let (left, right) = (codes[0] | codes[1] << lengths[0], codes[2] | codes[3] << lengths[2]);
             if !any_above::<S>(left_length + right_length, 32) {
-                packer.put(left | right << (left_length & 31), left_length + right_length);
+                packer.put::<S>(left | right << (left_length & 31), left_length + right_length);
             } else if C::BITS == 16 || !any_above::<S>(left_length.max(right_length), 32) {
                 let (codes, lengths) = (left.interleave(right), left_length.interleave(right_length));
-                packer.put(codes.0, lengths.0);
-                packer.put(codes.1, lengths.1);
+                packer.put::<S>(codes.0, lengths.0);
+                packer.put::<S>(codes.1, lengths.1);
             } else {
                 for (codes, lengths) in in_sample_order::<S>(codes).into_iter().zip(in_sample_order::<S>(lengths)) {
-                    packer.put(codes, lengths);
+                    packer.put::<S>(codes, lengths);
                 }
             }
         }
-        self.magsgn_bits = packer.finish(0xFF);
+        self.magsgn_bits = packer.finish(simd, 0, 0xFF, &mut self.magsgn);
     }
 
     /// Follows [`Self::pack_magnitudes`], and returns the segment's length.
@@ -106,7 +107,7 @@ impl Writer {
     #[inline(always)]
     fn pack_vlc<S: Simd>(&mut self, simd: S, shape: Shape, analysis: &Analysis) -> usize {
         let table = &*RESIDUAL_CODES;
-        let mut packer = Packer::new(simd, &mut self.vlc, PLACE_HOLDER_BITS);
+        let mut packer = Packer::new(&mut self.list);
         for at in (0..shape.covered::<S>()).step_by(S::u8s::LEN) {
             let bytes = load::<S, S::u8s>;
             let class = bytes(simd, &analysis.residual_classes, at);
@@ -122,10 +123,10 @@ impl Writer {
 
             let (first, second, shift) = (codewords.widen(), residuals.widen(), codewords_length.widen());
             let lengths = (codewords_length + prefixes_length + suffixes_length).widen();
-            packer.put(first.0 | second.0 << shift.0, lengths.0);
-            packer.put(first.1 | second.1 << shift.1, lengths.1);
+            packer.put::<S>(first.0 | second.0 << shift.0, lengths.0);
+            packer.put::<S>(first.1 | second.1 << shift.1, lengths.1);
         }
-        packer.finish(0)
+        packer.finish(simd, PLACE_HOLDER_BITS, 0, &mut self.vlc)
     }
 }
 

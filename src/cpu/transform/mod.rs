@@ -10,12 +10,12 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 pub use self::filter::{Filter, Irreversible, Reversible};
-use self::lifting::Lifting;
+use self::lifting::{Lifting, Rows};
 pub use self::source::Source;
 use self::source::{Reader, SampleRows};
 use super::buffers::{Buffer, Spares};
 use super::clock::Clock;
-use super::patches::{PatchId, Patches};
+use super::patches::{MAX_WIDTH, PatchId, Patches};
 use super::simd::load;
 use crate::codec::Wavelet;
 use crate::codec::geometry::{Orientation, Rect, Size};
@@ -26,9 +26,10 @@ use crate::metrics::Stage;
 /// The most lanes that a vector of coefficients has.
 const LANES: usize = 32;
 const MOST_STEPS: usize = 4;
-const MAX_LINE: usize = line_length(1024);
+const MAX_STRIDE: usize = band_stride(MAX_WIDTH);
+const MAX_LINE: usize = line_length(MAX_WIDTH);
 
-/// A row of a band's patch holds the results that only fill the lifting's memory, and whole vectors.
+/// A row of a band's patch holds the results that lifting does not use, and whole vectors.
 const fn band_stride(width: u32) -> usize {
     (width as usize + MOST_STEPS).next_multiple_of(LANES)
 }
@@ -54,22 +55,28 @@ impl BandPatch {
     /// The size of a buffer that serves any of these patches.
     pub fn buffer_bytes(patches: &Patches) -> usize {
         let Size { width, height } = patches.largest();
-        (band_stride(width) * (height as usize + MOST_STEPS) + LANES) * patches.plan.precision().bytes()
+        (band_stride(width) * (height as usize + 1) + 2 * LANES) * patches.plan.precision().bytes()
     }
 
-    /// The coefficients from a point of the area on. A vector may be read from any within the area.
+    /// The coefficients from a point of the area on. 64 of them may be read from any within the area.
     #[inline(always)]
     pub fn from<C: Pod>(&self, x: u32, y: u32) -> &[C] {
         &self.buffer.view()[self.first + (y - self.area.y0) as usize * self.stride + (x - self.area.x0) as usize..]
     }
+
+    /// Counted from the patch's top, with the columns before the area.
+    #[inline(always)]
+    fn row_mut<C: Pod>(&mut self, row: usize) -> &mut [C] {
+        &mut self.buffer.view_mut()[row * self.stride..][..self.stride]
+    }
 }
 
-/// The working memory of one patch at a time.
+/// The working memory of one patch at a time, for up to three components. `u32` stands for any type to lift in.
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub struct Transformer {
-    /// For up to three components: two lines, and the lifting's memory. Of any type that a filter lifts in.
-    reals: [u32; 3 * (2 + MOST_STEPS) * MAX_LINE],
+    rows: [Rows<u32>; 3],
+    lines: [u32; 3 * 2 * MAX_LINE],
     samples: SampleRows,
 }
 
@@ -84,37 +91,56 @@ impl Transformer {
         spares: &mut Spares,
         clock: &mut Clock,
     ) -> Result<Vec<BandPatch>, EncodeError> {
-        let (area, input, reach) = (patches.area(id), patches.input(id), patches.reach(id));
         let mut bands = new_bands::<F>(patches, id, spares)?;
-        let (stride, pitch) = (band_stride(area.width()), line_length(area.width()));
-        let components = patches.components(id).len();
-        let reals = &mut cast_slice_mut(&mut self.reals)[..components * (2 + F::STEPS) * pitch];
-        // Left-over integers would be slow subnormal floats.
-        reals.fill(F::Real::default());
-        let (lines, memories) = reals.split_at_mut(components * 2 * pitch);
-        let mut reader = Reader::new(level, patches, id, source, &mut self.samples);
-        let gains = gains(patches, id);
-
-        if id.level == 0 {
-            for (row, y) in (area.y0..area.y1).enumerate() {
-                reader.read::<F>(y, lines, pitch, clock);
-                for (band, line) in bands.iter_mut().zip(lines.chunks(pitch)) {
-                    let row = &mut band.buffer.view_mut()[row * stride..][..stride];
-                    dispatch!(level, simd => store_unlifted::<_, F>(simd, line, gains[0], row));
-                }
-                clock.profile(Stage::Dwt);
-            }
-            return Ok(bands);
+        let pitch = line_length(patches.area(id).width());
+        let lines = &mut cast_slice_mut(&mut self.lines)[..patches.components(id).len() * 2 * pitch];
+        lines.fill(F::Real::default());
+        let reader = Reader::new(level, patches, id, source, &mut self.samples);
+        let job = Job::<F> { level, patches, id, reader, lines, pitch };
+        match id.level {
+            0 => job.scale(&mut bands, clock),
+            _ => job.lift(cast_slice_mut(&mut self.rows), &mut bands, clock),
         }
+        Ok(bands)
+    }
+}
 
+struct Job<'a, F: Filter> {
+    level: Level,
+    patches: &'a Patches,
+    id: PatchId,
+    reader: Reader<'a>,
+    /// Two for each component, `pitch` apart.
+    lines: &'a mut [F::Real],
+    pitch: usize,
+}
+
+impl<F: Filter> Job<'_, F> {
+    /// With no levels, the samples only go to the stored scale.
+    fn scale(mut self, bands: &mut [BandPatch], clock: &mut Clock) {
+        let (area, [gain, ..]) = (self.patches.area(self.id), gains(self.patches, self.id));
+        for (row, y) in (area.y0..area.y1).enumerate() {
+            self.reader.read::<F>(y, self.lines, self.pitch, clock);
+            for (band, line) in bands.iter_mut().zip(self.lines.chunks(self.pitch)) {
+                dispatch!(self.level, simd => store_unlifted::<_, F>(simd, line, gain, band.row_mut(row)));
+            }
+            clock.profile(Stage::Dwt);
+        }
+    }
+
+    fn lift(self, memories: &mut [Rows<F::Real>], bands: &mut [BandPatch], clock: &mut Clock) {
+        let Job { level, patches, id, mut reader, lines, pitch } = self;
+        let (area, input, reach) = (patches.area(id), patches.input(id), patches.reach(id));
         let (down, across) = (F::weights(input.y0, input.y1), F::weights(input.x0, input.x1));
-        let lifting = Lifting::<F> { down, across, gains, count: area.width() as usize + F::STEPS };
+        let lifting = Lifting::<F> { down, across, gains: gains(patches, id), count: area.width() as usize + F::STEPS };
+        let (bands, _) = bands.as_chunks_mut::<4>();
+        memories[..bands.len()].iter_mut().for_each(|memory| lifting.clear(memory));
+
         let columns = Extension::new(area.x0, F::STEPS, [input.x0, input.x1], [reach.x0, reach.x1]);
         let rows = Extension::new(area.y0, F::STEPS, [input.y0, input.y1], [reach.y0, reach.y1]);
         // The reach starts on a vector's edge in its line.
-        let start = LANES - columns.before_reach();
-        let outside =
-            (1..columns.before_reach()).chain(columns.before_reach() + reach.width() as usize..2 * lifting.count);
+        let (start, after_reach) = (LANES - columns.before_reach(), columns.before_reach() + reach.width() as usize);
+        let outside = (1..columns.before_reach()).chain(after_reach..2 * lifting.count);
         let mirrored: Vec<_> =
             outside.map(|at| (start + at, LANES + (columns.source(at) - reach.x0) as usize)).collect();
 
@@ -122,17 +148,17 @@ impl Transformer {
             for parity in 0..2 {
                 reader.read::<F>(rows.source(2 * row + parity), &mut lines[parity * pitch + LANES..], 2 * pitch, clock);
             }
-            for line in lines.chunks_exact_mut(pitch) {
-                mirrored.iter().for_each(|&(to, from)| line[to] = line[from]);
-            }
-            let inputs = lines.chunks_exact(2 * pitch).zip(memories.chunks_exact_mut(F::STEPS * pitch));
-            for (bands, (lines, memory)) in bands.as_chunks_mut::<4>().0.iter_mut().zip(inputs) {
-                let outputs = bands.each_mut().map(|band| &mut band.buffer.view_mut()[row * stride..][..stride]);
-                dispatch!(level, simd => lifting.run(simd, [&lines[start..], &lines[pitch + start..]], memory, outputs));
+            for (component, (bands, memory)) in bands.iter_mut().zip(&mut *memories).enumerate() {
+                let (odd, even) = lines[2 * component * pitch..].split_at_mut(pitch);
+                mirrored.iter().for_each(|&(to, from)| (odd[to], even[to]) = (odd[from], even[from]));
+                dispatch!(level, simd => lifting.down(simd, [&odd[start..], &even[start..]], memory));
+                if let Some(row) = row.checked_sub(F::STEPS) {
+                    let outputs = bands.each_mut().map(|band| band.row_mut(row));
+                    dispatch!(level, simd => lifting.across(simd, memory, outputs));
+                }
             }
             clock.profile(Stage::Dwt);
         }
-        Ok(bands)
     }
 }
 
@@ -144,7 +170,7 @@ fn new_bands<F: Filter>(patches: &Patches, id: PatchId, spares: &mut Spares) -> 
     for component in patches.components(id) {
         for &orientation in &Orientation::ALL[..orientations] {
             let area = patches.area_in_band(id, orientation);
-            let first = (margin + (area.y0 - whole.y0) as usize) * stride + margin + (area.x0 - whole.x0) as usize;
+            let first = (area.y0 - whole.y0) as usize * stride + margin + (area.x0 - whole.x0) as usize;
             bands.push(BandPatch { component, orientation, area, stride, first, buffer: spares.take()? });
         }
     }

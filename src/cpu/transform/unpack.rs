@@ -53,8 +53,9 @@ impl<'a> Unpacker<'a> {
     pub fn run<S: Simd>(&self, simd: S, y: usize, count: usize, samples: &mut [i16]) {
         let Unpacker { plane: Plane { bytes, stride }, depth, bytes_a_step, samples_a_step, .. } = *self;
         let (shuffle, factors): (S::u8s, S::u16s) = (load(simd, &self.shuffle, 0), load(simd, &self.factors, 0));
+        let end = self.lead + count;
         let (mut byte, mut at) = (y * stride + self.first_byte, 0);
-        while at < self.lead + count {
+        while at < end {
             prefetch(simd, bytes.as_ptr().wrapping_add(byte + PREFETCH_ROWS * stride));
             let groups: S::u8s = match bytes.get(byte..byte + S::u8s::LEN) {
                 Some(whole) => load(simd, whole, 0),
