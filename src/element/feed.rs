@@ -80,9 +80,10 @@ impl Feed {
         self.backends.as_ref()?.1.get().cloned()
     }
 
-    pub fn choose_backends(&mut self, target: Target, choice: Choice) -> Result<(), SettingError> {
+    /// Says whether they have changed, and so need the plan anew.
+    pub fn choose_backends(&mut self, target: Target, choice: Choice) -> Result<bool, SettingError> {
         if self.backends.as_ref().is_some_and(|(current, _)| *current == choice) {
-            return Ok(());
+            return Ok(false);
         }
         let (backends, gpu) = choice.open()?;
         match backends.fallback_reason() {
@@ -92,10 +93,7 @@ impl Feed {
         }
         target.engine.replace_backends(backends);
         self.backends = Some((choice, gpu));
-        if let Some(video) = &mut self.video {
-            video.coder = None;
-        }
-        Ok(())
+        Ok(true)
     }
 
     /// The engine must be drained.
@@ -105,12 +103,24 @@ impl Feed {
         caps: &gst::CapsRef,
         properties: &Properties,
     ) -> Result<(), SettingError> {
-        self.video = None;
+        let before = self.video.take();
         let layout = Layout::new(caps, properties.coding.preset)?;
-        self.choose_backends(target, Choice::new(properties).sharing_with_pipeline(target.element))?;
-        let mut video =
-            Video { layout, settings: properties.coding.clone(), scheduling: properties.scheduling, coder: None };
+        let (settings, scheduling) = (properties.coding.clone(), properties.scheduling);
+        // New colour fields or a new rate must not cost the slots their memory and tables.
+        let coder = before
+            .filter(|before| (before.layout.format, before.layout.picture) == (layout.format, layout.picture))
+            .filter(|before| before.settings == settings && before.scheduling == scheduling)
+            .and_then(|before| before.coder);
+        let mut video = Video { layout, settings, scheduling, coder };
+
+        let (choice, in_use) =
+            (Choice::new(properties), self.backends.as_ref().and_then(|(choice, _)| choice.context.clone()));
+        let kept = in_use.and_then(|context| choice.sharing(context));
+        if self.choose_backends(target, kept.unwrap_or_else(|| choice.sharing_with_pipeline(target.element)))? {
+            video.coder = None;
+        }
         video.coder_for(target, properties.live.quality)?;
+        video.report_latency(target);
         if let Some(fields) = caps.structure(0) {
             target.engine.output().describe(target.element, Description::new(&video.layout, fields));
         }
@@ -146,10 +156,14 @@ impl Feed {
     /// CUDA memory can be read in place only in its own context.
     fn follow_context(&mut self, target: Target, buffer: &gst::BufferRef) -> Result<(), SettingError> {
         let (Some(context), Some((current, _))) = (CudaContext::of(buffer), &self.backends) else { return Ok(()) };
-        if current.context.as_ref() == Some(&context) {
-            return Ok(());
+        if current.context.as_ref() != Some(&context)
+            && let Some(choice) = current.sharing(context)
+            && self.choose_backends(target, choice)?
+            && let Some(video) = &mut self.video
+        {
+            video.coder = None;
         }
-        current.sharing(context).map_or(Ok(()), |choice| self.choose_backends(target, choice))
+        Ok(())
     }
 }
 
@@ -165,7 +179,7 @@ impl Video {
                 target.engine.output().meter().note_planning(began.elapsed());
                 let limits = target.engine.configure(plan.clone(), self.scheduling)?;
                 gst::info!(CAT, obj = target.element, "{:?} with {limits:?}", plan.coding);
-                self.report_latency(target, limits.queue_capacity());
+                self.report_latency(target);
                 plan
             }
         };
@@ -173,7 +187,8 @@ impl Video {
         Ok(self.coder.insert(Coder { plan, quality, steps }))
     }
 
-    fn report_latency(&self, target: Target, queued_pictures: usize) {
+    fn report_latency(&self, target: Target) {
+        let queued_pictures = target.engine.status().limits.queue_capacity();
         let frame = self.layout.frame_duration().unwrap_or(ASSUMED_DURATION);
         let pictures_a_frame = if self.layout.scan == Scan::Frames { 1 } else { 2 };
         target.engine.output().meter().latency = frame.into();

@@ -26,6 +26,8 @@ struct Counts {
 struct Mark {
     at: Instant,
     counts: Counts,
+    /// When the last frame left, and the media time up to its end.
+    pace: Option<(Instant, Duration)>,
     busy: Duration,
     blocked: Duration,
     pushing: Duration,
@@ -52,6 +54,7 @@ pub struct Meter {
     pub latency: Duration,
     last_input: Instant,
     last_output: Instant,
+    first_pace: Option<(Instant, Duration)>,
     /// The last input's timestamp and duration.
     last_pts: Option<(ClockTime, Option<ClockTime>)>,
     open: Interval,
@@ -68,8 +71,17 @@ impl Meter {
             latency: zero,
             last_input: at,
             last_output: at,
+            first_pace: None,
             last_pts: None,
-            open: Interval::new(Mark { at, counts, busy: zero, blocked: zero, pushing: zero, parts: [zero; 4] }),
+            open: Interval::new(Mark {
+                at,
+                counts,
+                pace: None,
+                busy: zero,
+                blocked: zero,
+                pushing: zero,
+                parts: [zero; 4],
+            }),
             closed: None,
         }
     }
@@ -112,6 +124,7 @@ impl Meter {
         // The histogram grows to hold any value.
         self.open.latencies.record(sent.total_time().as_nanos() as u64).ok();
         self.last_output = at;
+        self.first_pace.get_or_insert((at, counts.media_time));
         counts.frames - 1
     }
 
@@ -135,7 +148,8 @@ impl Meter {
     fn mark(&self, totals: &Totals) -> Mark {
         let at = Instant::now();
         let [busy, blocked, pushing] = [totals.busy, totals.blocked, self.pushing].map(|watch| watch.read(at));
-        Mark { at, counts: self.counts, busy, blocked, pushing, parts: totals.part_times() }
+        let pace = (self.counts.frames > 0).then_some((self.last_output, self.counts.media_time));
+        Mark { at, counts: self.counts, pace, busy, blocked, pushing, parts: totals.part_times() }
     }
 
     fn report(&self, status: &Status, from: &Mark, now: &Mark, latencies: &Histogram<u32>) -> StatsReport {
@@ -190,23 +204,30 @@ impl Meter {
     }
 
     fn bottleneck(&self, from: &Mark, now: &Mark) -> Bottleneck {
-        let (elapsed, media_time) = (now.at - from.at, now.counts.media_time - from.counts.media_time);
-        // An interval's ends cut through frames, so its media time is only known to within a frame or two.
-        let is_flowing = now.counts.frames > 0 && now.at - self.last_output < 3 * self.latency;
-        if is_flowing && media_time.abs_diff(elapsed) <= 2 * self.latency + elapsed / 50 {
-            return Bottleneck::None;
-        }
         let [busy, blocked, pushing] =
             [(now.busy, from.busy), (now.blocked, from.blocked), (now.pushing, from.pushing)]
                 .map(|(to, from)| to.saturating_sub(from));
+        let elapsed = now.at - from.at;
         let holds_upstream_back = blocked > elapsed / 10;
-        if pushing > busy && (holds_upstream_back || pushing > elapsed * 4 / 5) {
+        let fills_the_interval = |time: Duration| time > elapsed * 9 / 10;
+        let is_saturated = holds_upstream_back && busy >= pushing && fills_the_interval(busy);
+        if self.keeps_real_time(from, now) && !is_saturated {
+            Bottleneck::None
+        } else if pushing > busy && (holds_upstream_back || fills_the_interval(pushing)) {
             Bottleneck::Downstream
         } else if holds_upstream_back {
             Bottleneck::longest(std::array::from_fn(|part| now.parts[part] - from.parts[part]))
         } else {
             Bottleneck::Upstream
         }
+    }
+
+    /// Whether frames still leave, and media time has gone by as the clock has, to within a frame.
+    fn keeps_real_time(&self, from: &Mark, now: &Mark) -> bool {
+        from.pace.or(self.first_pace).zip(now.pace).is_some_and(|((began, media_before), (ended, media))| {
+            let span = ended - began;
+            now.at - ended < 3 * self.latency && (media - media_before).abs_diff(span) <= self.latency + span / 100
+        })
     }
 }
 

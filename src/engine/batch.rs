@@ -7,17 +7,12 @@ use super::picture::Piece;
 use super::{Backend, Batch, EncodeError, Encoded, Measurements, Outcome, Placement, Slot, Work, guarded};
 use crate::codec::Plan;
 
-/// A place for a slot. Its number names a track in a trace.
-pub(super) struct Seat {
-    pub number: usize,
-    pub slot: Option<Box<dyn Slot>>,
-}
-
 pub(super) struct Job {
     pub backend: Arc<dyn Backend>,
     pub plan: Arc<Plan>,
     pub pieces: Vec<Piece>,
-    pub seat: Seat,
+    /// Made on first use.
+    pub slot: Option<Box<dyn Slot>>,
     pub placement: Placement,
     pub alone: bool,
     /// Whether a fault of the device sends the pieces to the CPU.
@@ -62,7 +57,7 @@ impl Job {
             self.drop_unreadable(outcomes)?;
         }
         // A slot that fails is not put back.
-        let mut slot = self.seat.slot.take().map_or_else(|| self.backend.new_slot(), Ok)?;
+        let mut slot = self.slot.take().map_or_else(|| self.backend.new_slot(), Ok)?;
         let batch = Batch {
             plan: self.plan.clone(),
             parts: self.pieces.iter().map(Piece::part).collect(),
@@ -70,7 +65,7 @@ impl Job {
             alone: self.alone,
         };
         let Encoded { bodies, measurements: mut measured } = slot.encode(&batch)?;
-        self.seat.slot = Some(slot);
+        self.slot = Some(slot);
         assert_eq!(bodies.len(), self.pieces.len(), "a body for each part");
 
         // Times mapped from a GPU's clock can be off by microseconds.

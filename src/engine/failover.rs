@@ -20,7 +20,7 @@ pub enum Notice {
         will_retry: bool,
     },
     Returned,
-    /// Delivering a picture panicked. The engine has halted.
+    /// Delivering a picture panicked. The engine halts.
     Panicked(EncodeError),
 }
 
@@ -76,7 +76,7 @@ impl Backends {
         let (failover, now) = (self.failover.as_mut()?, Instant::now());
         let is_new = failover.last_fault.replace(now).is_none_or(|last| now - last > FORGOTTEN_AFTER);
         failover.pause = if is_new { FIRST_PAUSE } else { LONGEST_PAUSE.min(2 * failover.pause) };
-        let will_retry = matches!(error, EncodeError::Device { recoverable: true, .. } | EncodeError::Resources(_));
+        let will_retry = matches!(error, EncodeError::Device { recoverable: true, .. });
         failover.retry_at = will_retry.then(|| now + failover.pause);
         failover.on_gpu = false;
         self.active = failover.cpu.clone();

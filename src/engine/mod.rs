@@ -9,6 +9,7 @@ mod failover;
 mod limits;
 mod picture;
 mod queue;
+mod seats;
 mod state;
 mod threads;
 mod totals;

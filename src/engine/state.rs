@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::batch::{Ending, Job, Seat};
+use super::batch::{Ending, Job};
 use super::queue::Queue;
-use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Scheduling, Slot, Totals};
+use super::seats::{Retired, Seat, Seats};
+use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Scheduling, Totals};
 use crate::codec::Plan;
 
 pub(super) struct Setup {
@@ -21,8 +22,7 @@ pub(super) struct State<Tag> {
     pub limits: Limits,
     pub queue: Queue<Tag>,
     pub totals: Totals,
-    /// The most recently used is last.
-    free_seats: Vec<Seat>,
+    seats: Seats,
     /// Counts the changes of plan and back end. A slot serves within one.
     epoch: u64,
     batches_formed: u64,
@@ -39,11 +39,9 @@ pub(super) struct State<Tag> {
 /// What [`State::end_batch`] needs to know of a batch's start.
 pub(super) struct Ticket {
     epoch: u64,
+    seat: Seat,
     tiles: usize,
 }
-
-/// Slots to drop once the lock is released, since freeing a GPU's memory is slow.
-pub(super) type Retired = Vec<Box<dyn Slot>>;
 
 impl<Tag> State<Tag> {
     pub fn new(backends: Backends) -> State<Tag> {
@@ -54,7 +52,7 @@ impl<Tag> State<Tag> {
             limits: Limits::default(),
             queue: Queue::starting_at(0),
             totals: Totals::default(),
-            free_seats: Vec::new(),
+            seats: Seats::default(),
             epoch: 0,
             batches_formed: 0,
             batches_in_flight: 0,
@@ -72,7 +70,7 @@ impl<Tag> State<Tag> {
         if let Some(Setup { plan, scheduling }) = &self.setup {
             self.limits = Limits::new(scheduling, plan, &*self.backends.active);
         }
-        self.free_seats.iter_mut().filter_map(|seat| seat.slot.take()).collect()
+        self.seats.retire_all()
     }
 
     pub fn can_encode(&self) -> bool {
@@ -91,7 +89,8 @@ impl<Tag> State<Tag> {
         let plan = self.setup.as_ref().filter(|_| self.can_encode())?.plan.clone();
         let (pieces, backend, formed) =
             (self.queue.take_batch(&self.limits), self.backends.active.clone(), Instant::now());
-        let seat = self.free_seats.pop().unwrap_or(Seat { number: self.batches_in_flight, slot: None });
+        let mut seat = self.seats.take(formed);
+        let slot = seat.slot.take();
         let placement = Placement {
             backend: backend.name(),
             slot: seat.number,
@@ -99,14 +98,14 @@ impl<Tag> State<Tag> {
             pictures: pieces.chunk_by(|a, b| a.of.number == b.of.number).count(),
             rows: pieces.iter().map(|piece| self.limits.rows_of(&piece.tiles)).sum(),
         };
-        let ticket = Ticket { epoch: self.epoch, tiles: pieces.iter().map(|piece| piece.tiles.len()).sum() };
+        let ticket = Ticket { epoch: self.epoch, seat, tiles: pieces.iter().map(|piece| piece.tiles.len()).sum() };
         let (alone, can_fall_back) = (self.batches_in_flight == 0, self.backends.can_fall_back());
         self.batches_formed += 1;
         self.batches_in_flight += 1;
         self.tiles_in_flight += ticket.tiles;
         self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
         self.totals.busy.start(formed);
-        Some((Job { backend, plan, pieces, seat, placement, alone, can_fall_back, formed }, ticket))
+        Some((Job { backend, plan, pieces, slot, placement, alone, can_fall_back, formed }, ticket))
     }
 
     pub fn end_batch(&mut self, job: &mut Job, ticket: Ticket, ending: Ending) -> (Option<Notice>, Retired) {
@@ -116,10 +115,11 @@ impl<Tag> State<Tag> {
         if self.batches_in_flight == 0 {
             self.totals.busy.stop(now);
         }
-        let slot = job.seat.slot.take_if(|_| is_current);
-        let place = if slot.is_some() { self.free_seats.len() } else { 0 };
-        self.free_seats.insert(place, Seat { number: job.seat.number, slot });
-        let retired = job.seat.slot.take().into_iter().collect();
+        let mut seat = ticket.seat;
+        seat.slot = job.slot.take_if(|_| is_current);
+        self.seats.give_back(seat, ticket.tiles, now);
+        let mut retired = self.seats.retire_unneeded(now);
+        retired.extend(job.slot.take());
 
         match ending {
             Ending::Encoded(measured) => {
@@ -132,7 +132,9 @@ impl<Tag> State<Tag> {
                     return (None, retired);
                 }
                 self.totals.gpu_faults += 1;
-                (self.backends.fall_back(&error), self.start_epoch())
+                let notice = self.backends.fall_back(&error);
+                retired.extend(self.start_epoch());
+                (notice, retired)
             }
             Ending::Failed(error) => {
                 self.totals.gpu_faults += u64::from(matches!(error, EncodeError::Device { .. }));

@@ -4,6 +4,7 @@
 //! picture costs one wake-up: the thread that encoded it goes on to deliver it. Only one thread is being woken
 //! at any time, and it wakes the next if it leaves work behind.
 
+use std::ops::ControlFlow;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
@@ -139,12 +140,12 @@ impl<O: Output> Shared<O> {
         guard.state.delivering = true;
         while let Some((tag, outcome)) = guard.state.queue.pop_finished() {
             self.release(guard);
-            let delivered = guarded(|| Ok(self.output.deliver(tag, outcome)));
-            if !delivered.as_ref().is_ok_and(|flow| flow.is_continue()) {
-                self.halt();
-            }
-            if let Err(panic) = delivered {
+            let flow = guarded(|| Ok(self.output.deliver(tag, outcome))).unwrap_or_else(|panic| {
                 self.output.notify(Notice::Panicked(panic));
+                ControlFlow::Break(())
+            });
+            if flow.is_break() {
+                self.halt();
             }
             guard = self.lock();
         }

@@ -40,7 +40,9 @@ fn the_caps_describe_the_picture() {
 fn a_change_of_only_the_hdr_fields_reaches_the_caps() {
     let picture = picture("P010_10LE", 48, 32, 0);
     let rig = Rig::new("", &caps_of(&picture, "content-light-level=(string)1000:400"));
+    let planning = rig.stats().plan_us;
     rig.set_caps(&caps_of(&picture, "content-light-level=(string)600:200"));
+    assert_eq!(rig.stats().plan_us, planning, "the plan is kept");
     assert_eq!(rig.output_caps().get("content-light-level"), Ok("600:200"));
     rig.set_caps(&caps_of(&picture, ""));
     assert!(!rig.output_caps().has_field("content-light-level"));

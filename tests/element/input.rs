@@ -3,12 +3,13 @@
 use gst::MessageType;
 use gst::prelude::*;
 use gst_video::{VideoFormat, VideoFrameFlags, VideoMeta};
-use gsthtj2k::codec::{FORMATS, Settings};
+use gsthtj2k::codec::geometry::Size;
+use gsthtj2k::codec::{FORMATS, Format, Settings};
 
 use crate::common::decode::Decoder;
 use crate::common::encode::on_cpu;
 use crate::common::frame::{Frame, Layout};
-use crate::common::picture::Picture;
+use crate::common::picture::{Content, Picture};
 use crate::rig::*;
 
 fn known_formats() -> impl Iterator<Item = &'static str> {
@@ -180,4 +181,23 @@ fn upstream_is_offered_a_pool_and_video_meta_but_no_crop() {
     let mut buffer = pool.acquire_buffer(None).unwrap();
     buffer.make_mut().copy_from_slice(0, &bytes_of(&buffer_of(&picture, 0))).unwrap();
     assert!(rig.encode(buffer) == on_cpu(&picture, &Settings::default(), 0.0));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn soak_of_the_largest_frames() {
+    let cases = [
+        ("GRAY8", 16_384, 16_384, "tile-width=512 tile-height=512 memory-budget=16"),
+        ("RGBA64_LE", 11_000, 8_000, ""),
+    ];
+    for (format, width, height, properties) in cases {
+        let picture = Picture::new(Format::by_name(format).unwrap(), Size::new(width, height), Content::Sparse, 1);
+        init();
+        let rig = Rig::new(properties, &caps_of(&picture, ""));
+        let coded = rig.encode(buffer_of(&picture, 0));
+        let stats = rig.stats();
+        assert!(properties.is_empty() || (stats.chunk_count > 1 && stats.effective_memory_mib == 16));
+        drop(rig);
+        assert!(Decoder::OpenJpeg.decode(&coded, picture.format, picture.size) == picture, "{format}");
+    }
 }

@@ -60,6 +60,25 @@ fn a_live_stream_uses_one_slot() {
 }
 
 #[test]
+fn the_slots_of_a_burst_are_freed_when_the_stream_has_calmed() {
+    let (gpu, batches) = Steered::stepwise();
+    let bench = Bench::new(gpu.alone(), 0, depth(4));
+    let start = |number| {
+        bench.submit(number..number + 1);
+        batches.recv_timeout(PATIENCE).unwrap()
+    };
+    drop([0, 1, 2, 3].map(start));
+    bench.expect(0..4);
+    assert_eq!(gpu.live_slots(), 4);
+    eventually("one slot is left", || {
+        std::thread::sleep(Duration::from_millis(50));
+        drop(start(4));
+        bench.expect(4..5);
+        gpu.live_slots() == 1
+    });
+}
+
+#[test]
 fn a_batch_is_whole_rows_of_several_pictures() {
     let (gpu, batches) = Steered::stepwise();
     let bench = Bench::new(gpu.alone(), 16, Scheduling { target_tiles: 10, ..depth(1) });
