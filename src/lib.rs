@@ -2,6 +2,7 @@
 
 pub mod codec;
 pub mod cpu;
+pub mod cuda;
 pub mod element;
 pub mod engine;
 pub mod metrics;

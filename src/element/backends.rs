@@ -10,7 +10,7 @@ use super::cuda_memory::{CONTEXT_TYPE, CudaContext};
 use super::properties::{BackendKind, Properties};
 use crate::codec::SettingError;
 use crate::cpu::CpuBackend;
-use crate::element::cuda::{CudaBackend, Gpu};
+use crate::cuda::{CudaBackend, Gpu};
 use crate::engine::{Backend, Backends, EncodeError, guarded};
 
 /// All that decides the back ends, so that they are kept for as long as it stays equal.

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use gst::glib::{self, gobject_ffi::GObject, translate::*};
 use gst::prelude::*;
 
-use crate::element::cuda::Gpu;
+use crate::cuda::Gpu;
 use crate::engine::EncodeError;
 
 /// The type of the `GstContext`, and the name of its field.

@@ -17,7 +17,7 @@ use super::output::{Downstream, Failure, Label};
 use super::pixels::Reader;
 use super::properties::{Live, Properties, Quality};
 use crate::codec::{Plan, SettingError, Settings, Steps};
-use crate::element::cuda::Gpu;
+use crate::cuda::Gpu;
 use crate::engine::{Engine, Picture, Scheduling};
 
 /// The frame duration that latency is reckoned with where the caps have no rate, as in other encoders.

@@ -3,7 +3,6 @@
 mod backends;
 mod bus;
 mod caps;
-mod cuda;
 mod cuda_memory;
 mod feed;
 mod imp;

@@ -7,7 +7,7 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 
 use super::caps::CUDA_MEMORY;
-use crate::element::cuda::Gpu;
+use crate::cuda::Gpu;
 
 /// One to fill while the other is encoded.
 const BUFFERS_WANTED: u32 = 2;
@@ -54,7 +54,7 @@ mod imp {
     use glib::translate::IntoGlibPtr;
 
     use super::*;
-    use crate::element::cuda::Pinned;
+    use crate::cuda::Pinned;
     use crate::engine::guarded;
 
     /// Past this, as behind a long queue, new buffers are pageable: pinned pages are taken from the whole machine.

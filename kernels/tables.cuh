@@ -1,0 +1,77 @@
+// What the host tells the kernels. src/cuda/abi.rs has the same structures, and explains each field.
+#pragma once
+#include "primitives.cuh"
+
+// Offsets into a part's coefficients and scratch count in these units.
+constexpr u64 UNIT = 16;
+
+struct Channel {
+    u32 plane, group_bytes, field_count, word_bytes, big_endian, mask, centre;
+    u8 field_bytes[6], field_shifts[6];
+};
+
+struct Source {
+    Channel channels[4];
+    u32 mix_channels[4][3];
+    u32 mix_weights[4][3];
+    u32 mix_shifts[4];
+};
+
+struct alignas(16) Level {
+    i32 x0, y0, x1, y1;
+    i32 anchor;
+    u32 input, input_stride;
+    i32 input_x0, input_y0;
+    u32 output, band_size, stride;
+    u32 vertical[4], horizontal[4];
+    float gains[4];
+};
+
+struct alignas(16) Block {
+    u64 coefficients;
+    u32 scratch, packet, stride;
+    u16 width, height;
+    u16 band, vlc, events, mel;
+};
+
+struct Grid {
+    u32 first_block, across, down, first_node, band;
+};
+
+struct Packet {
+    u32 first_block, blocks, first_grid, grids, nodes, scratch, header, gap;
+};
+
+struct Band {
+    u32 multiplier, shift, offset, widest_zero_bin, narrowest_zero_bin, missing_planes;
+};
+
+struct alignas(8) SegmentLengths {
+    u16 magsgn, vlc, mel, events;
+
+    INLINE bool is_coded() const { return vlc != 0; }
+    INLINE u32 total() const { return magsgn + vlc + mel; }
+};
+
+struct PacketPlace {
+    u32 header_length, length, offset;
+};
+
+struct alignas(16) Part {
+    u64 planes[4];
+    u32 strides[4];
+    u64 coefficients, scratch, output, bands;
+    u64 segment_lengths, segment_offsets, packet_places, report;
+    u32 first_tile, tiles, first_block, blocks, first_packet, packets;
+    u32 sampling, padding;
+
+    template <class T> INLINE T* in_scratch(u32 units) const { return global<T>(scratch + units * UNIT); }
+};
+
+struct Tables {
+    u64 parts, sources, levels, blocks, grids, packets, codewords, residuals, mel, cycles;
+
+    INLINE Part part(u32 index) const { return load<Part>(parts, index); }
+    INLINE Block block(u32 index) const { return load<Block>(blocks, index); }
+    INLINE Packet packet(u32 index) const { return load<Packet>(packets, index); }
+};

@@ -1,0 +1,276 @@
+// One wavelet level. The first also unpacks the input, shifts its levels and transforms its colours.
+//
+// A thread block is one warp, and owns a strip of one component of one tile. A lane holds eight
+// columns and walks down the strip two rows at a time: columns are lifted in its registers, and rows
+// by shuffles. The outer two lanes only lend their columns to the others, unless they lie at the
+// tile's edge, so strips are 240 columns apart.
+//
+// Grid: x counts components, then strips across, then tiles; y counts strips down; z is the part.
+// src/codec/transform.rs defines the arithmetic.
+#include "profile.cuh"
+#include "rows.cuh"
+
+struct WaveletLaunch {
+    u32 level, levels, components, strips_across, strip_row_pairs;
+};
+
+constexpr i32 INNER_LANES = WARP - 2;
+constexpr i32 PREFETCH_ROWS = 8;
+
+struct Reversible {
+    typedef i32 Value;
+    static constexpr i32 STEPS = 2;
+
+    static INLINE Value from_bits(u32 bits) { return bits; }
+    static INLINE Value centred(u32 sample, u32 centre) { return sample - centre; }
+    static INLINE Value add_weighted(Value sum, Value weight, Value value) { return sum + weight * value; }
+    static INLINE Value scale_down(Value value, u32 shift) { return value >> shift; }
+
+    static INLINE Value lift(i32 step, Value weight, Value value, Value before, Value after) {
+        return value + weight * (step == 0 ? (before + after) >> 1 : (before + after + 2) >> 2);
+    }
+
+    static constexpr u32 ROUNDED_ZERO = 0;
+    static INLINE u32 rounded(Value value, float, u32 centre) { return value + centre; }
+};
+
+struct Irreversible {
+    typedef float Value;
+    static constexpr i32 STEPS = 4;
+
+    static INLINE Value from_bits(u32 bits) { return __uint_as_float(bits); }
+
+    // Converts through the mantissa of 2^23, which is faster than the conversion instruction.
+    static INLINE Value centred(u32 sample, u32 centre) {
+        return from_bits(sample | 0x4B000000) - from_bits(centre | 0x4B000000);
+    }
+
+    static INLINE Value add_weighted(Value sum, Value weight, Value value) { return __fmaf_rn(weight, value, sum); }
+    static INLINE Value scale_down(Value value, u32) { return value; }
+
+    static INLINE Value lift(i32, Value weight, Value value, Value before, Value after) {
+        return __fmaf_rn(weight, before + after, value);
+    }
+
+    // The bits of the rounding offset, 1.5 * 2^23.
+    static constexpr u32 ROUNDED_ZERO = 0x4B400000;
+    static INLINE u32 rounded(Value value, float gain, u32 centre) {
+        return __float_as_uint(__fmaf_rn(value, gain, from_bits(ROUNDED_ZERO + centre)));
+    }
+};
+
+// The state of a lane's columns between one pair of rows and the next.
+template <class Wavelet> struct ColumnLifter {
+    typedef typename Wavelet::Value Value;
+    Value above[Wavelet::STEPS][COLUMNS] = {};
+
+    // Takes an odd row and the even one below it. Gives a low-pass row and the high-pass one below it,
+    // STEPS - 1 rows further up.
+    INLINE RowPair<Value> push(const RowPair<Value>& in, const Value (&weights)[Wavelet::STEPS]) {
+        RowPair<Value> out;
+#pragma unroll
+        for (i32 i = 0; i < COLUMNS; i++) {
+            Value middle = in.rows[0][i], below = in.rows[1][i];
+#pragma unroll
+            for (i32 step = 0; step < Wavelet::STEPS; step++) {
+                Value lifted = Wavelet::lift(step, weights[step], middle, above[step][i], below);
+                middle = above[step][i];
+                above[step][i] = below;
+                below = lifted;
+            }
+            out.rows[0][i] = below;
+            out.rows[1][i] = above[Wavelet::STEPS - 1][i];
+        }
+        return out;
+    }
+};
+
+template <class Wavelet, class Value>
+INLINE void lift_row(Value (&row)[COLUMNS], const Value (&weights)[Wavelet::STEPS], bool ends_line) {
+#pragma unroll
+    for (i32 step = 0; step < Wavelet::STEPS; step++) {
+        bool odd = step % 2 == 0;
+        Value outer = odd ? __shfl_down_sync(ALL_LANES, row[0], 1) : __shfl_up_sync(ALL_LANES, row[COLUMNS - 1], 1);
+        if (odd ? ends_line : threadIdx.x == 0) outer = row[odd ? COLUMNS - 2 : 1];
+#pragma unroll
+        for (i32 i = odd; i < COLUMNS; i += 2) {
+            Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
+            row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
+        }
+    }
+}
+
+// Stores four values of `row`, SPACING apart.
+template <class Wavelet, class Stored, i32 SPACING>
+INLINE void store_four(u64 address, const typename Wavelet::Value* row, float gain, u32 centre) {
+    u32 values[4];
+#pragma unroll
+    for (i32 i = 0; i < 4; i++) values[i] = Wavelet::rounded(row[i * SPACING], gain, sizeof(Stored) == 2 ? centre : 0);
+    if (sizeof(Stored) == 2) {
+        store(address,
+              HalfChunk{{__byte_perm(values[0], values[1], 0x5410), __byte_perm(values[2], values[3], 0x5410)}});
+    } else {
+        // This centre is too large to go into the rounding offset.
+        const u32 zero = Wavelet::ROUNDED_ZERO - centre;
+        store(address, Chunk{{values[0] - zero, values[1] - zero, values[2] - zero, values[3] - zero}});
+    }
+}
+
+template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
+    typedef typename Wavelet::Value Value;
+    // An LL band that feeds another level is stored unsigned, so that it reads as any other picture does.
+    static constexpr u32 LL_CENTRE = sizeof(Stored) == 2 ? 1 << 15 : 1 << 22;
+
+    const WaveletLaunch& launch;
+    const Source& source;
+    const Part& part;
+    const Level& level;
+    u32 component;
+    i32 x;
+    StageClock stages;
+
+    INLINE RowReader reader(u32 channel_index) const {
+        const Channel& channel = source.channels[channel_index];
+        if (MIXES_COLOURS || launch.level == 0) {
+            return RowReader(channel, part.planes[channel.plane], part.strides[channel.plane], x, level);
+        }
+        u64 origin = u64(level.input_y0) * level.input_stride + (long long)level.input_x0 * i32(sizeof(Stored));
+        return RowReader(channel, part.coefficients + level.input * UNIT - origin, level.input_stride, x, level);
+    }
+
+    INLINE RowPair<Value> read_channel(const RowReader& reader, i32 odd_y, u32 centre) const {
+        i32 rows[2] = {odd_y, odd_y + 1};
+        if (odd_y < level.y0 || odd_y + PREFETCH_ROWS + 1 >= level.y1) {
+#pragma unroll
+            for (i32& y : rows) y = mirrored(y, level.y0, level.y1);
+        } else {
+            reader.announce(odd_y + PREFETCH_ROWS);
+        }
+        RowPair<u32> samples = reader.read(rows[0], rows[1]);
+        RowPair<Value> values;
+#pragma unroll
+        for (i32 i = 0; i < 2 * COLUMNS; i++) {
+            values.rows[i / COLUMNS][i % COLUMNS] = Wavelet::centred(samples.rows[i / COLUMNS][i % COLUMNS], centre);
+        }
+        return values;
+    }
+
+    INLINE RowPair<Value> read_mixed(i32 odd_y, u32 centre) {
+        RowPair<Value> sums = {};
+#pragma unroll 1
+        for (u32 term = 0; term < 3; term++) {
+            Value weight = Wavelet::from_bits(source.mix_weights[component][term]);
+            if (weight == 0) continue;
+            RowPair<Value> values = read_channel(reader(source.mix_channels[component][term]), odd_y, centre);
+            stages.end_of(DEINTERLEAVE);
+#pragma unroll
+            for (i32 i = 0; i < 2 * COLUMNS; i++) {
+                Value& sum = sums.rows[i / COLUMNS][i % COLUMNS];
+                sum = Wavelet::add_weighted(sum, weight, values.rows[i / COLUMNS][i % COLUMNS]);
+            }
+            stages.end_of(MCT);
+        }
+#pragma unroll
+        for (i32 i = 0; i < 2 * COLUMNS; i++) {
+            Value& sum = sums.rows[i / COLUMNS][i % COLUMNS];
+            sum = Wavelet::scale_down(sum, source.mix_shifts[component]);
+        }
+        return sums;
+    }
+
+    INLINE void store_bands(u64 address, const RowPair<Value>& pair) const {
+        u64 band_size = level.band_size * UNIT;
+#pragma unroll
+        for (u32 row = 0; row < 2; row++) {
+            const Value* values = pair.rows[row];
+            if (launch.levels == 0) {
+                u64 line = address + row * level.stride;
+                store_four<Wavelet, Stored, 1>(line, values, level.gains[0], 0);
+                store_four<Wavelet, Stored, 1>(line + 4 * sizeof(Stored), values + 4, level.gains[0], 0);
+                continue;
+            }
+            u32 centre = row == 0 && launch.level + 1 < launch.levels ? LL_CENTRE : 0;
+            store_four<Wavelet, Stored, 2>(address + 2 * row * band_size, values, level.gains[2 * row], centre);
+            store_four<Wavelet, Stored, 2>(address + (2 * row + 1) * band_size, values + 1, level.gains[2 * row + 1],
+                                           0);
+        }
+    }
+
+public:
+    INLINE Strip(const WaveletLaunch& launch, const Source& source, const Part& part, const Level& level, u32 component,
+                 i32 x)
+        : launch(launch), source(source), part(part), level(level), component(component), x(x) {}
+
+    // Transforms the rows from 2 * first_pair up to 2 * end_pair.
+    INLINE void run(const Tables& tables, i32 first_pair, i32 end_pair, bool stores) {
+        Value vertical[Wavelet::STEPS], horizontal[Wavelet::STEPS];
+#pragma unroll
+        for (i32 step = 0; step < Wavelet::STEPS; step++) {
+            vertical[step] = Wavelet::from_bits(level.vertical[step]);
+            horizontal[step] = Wavelet::from_bits(level.horizontal[step]);
+        }
+        // With no levels, both rows and all eight columns go to the one band.
+        u32 spread = launch.levels == 0 ? 2 : 1, pair_stride = spread * level.stride;
+        u64 address = part.coefficients + level.output * UNIT + u64(first_pair - level.y0 / 2) * pair_stride +
+                      (x - level.anchor) / 2 * spread * sizeof(Stored);
+        bool ends_line = x + COLUMNS == level.x1;
+        // Lanes past the line's end matter only where no lane ends it. The rest read what the first lane does.
+        bool is_needed = x < level.x1 + ((level.x1 - x) % COLUMNS ? COLUMNS : 0);
+        if (!is_needed) x -= threadIdx.x * COLUMNS;
+        const RowReader own = reader(component);
+        u32 centre = source.channels[component].centre;
+
+        ColumnLifter<Wavelet> columns;
+        for (i32 pair = first_pair - Wavelet::STEPS; pair < end_pair; pair++) {
+            i32 odd_y = 2 * pair + Wavelet::STEPS - 1;
+            RowPair<Value> input = MIXES_COLOURS ? read_mixed(odd_y, centre) : read_channel(own, odd_y, centre);
+            stages.end_of(MIXES_COLOURS ? MCT : DEINTERLEAVE);
+            RowPair<Value> lifted = columns.push(input, vertical);
+            if (pair >= first_pair) {
+                lift_row<Wavelet>(lifted.rows[0], horizontal, ends_line);
+                lift_row<Wavelet>(lifted.rows[1], horizontal, ends_line);
+                if (stores) store_bands(address, lifted);
+                address += pair_stride;
+            }
+            stages.end_of(FIRST_LEVEL);
+        }
+        if (launch.level == 0) stages.report(tables);
+    }
+};
+
+template <class Wavelet, class Stored, bool MIXES_COLOURS>
+INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
+    const Part& part = global<const Part>(tables.parts)[blockIdx.z];
+    u32 component = blockIdx.x % launch.components, across = blockIdx.x / launch.components;
+    u32 strip = across % launch.strips_across, tile = across / launch.strips_across;
+    if (tile >= part.tiles) return;
+    u32 tile_component = (part.first_tile + tile) * launch.components + component;
+    const Level level = load<Level>(tables.levels, tile_component * max(launch.levels, 1u) + launch.level);
+
+    i32 first_pair = level.y0 / 2 + blockIdx.y * launch.strip_row_pairs;
+    i32 end_pair = min(first_pair + i32(launch.strip_row_pairs), (level.y1 + 1) / 2);
+    i32 left = level.anchor + strip * INNER_LANES * COLUMNS;
+    // The strip before takes this one's second lane too, if the line ends exactly with that lane.
+    bool has_columns = strip == 0 || (left + COLUMNS < level.x1 && left + 2 * COLUMNS != level.x1);
+    if (level.x0 == level.x1 || level.y0 == level.y1 || first_pair >= end_pair || !has_columns) return;
+
+    i32 lane = threadIdx.x, x = left + lane * COLUMNS;
+    bool stores = x < level.x1 && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS == level.x1);
+    const Source& source = global<const Source>(tables.sources)[launch.level > 0];
+    Strip<Wavelet, Stored, MIXES_COLOURS> own(launch, source, part, level, component, x);
+    own.run(tables, first_pair, end_pair, stores);
+}
+
+#define WAVELET_KERNEL(name, ...)                                                                  \
+    extern "C" __global__ __launch_bounds__(WARP) void name(Tables tables, WaveletLaunch launch) { \
+        transform<__VA_ARGS__>(tables, launch);                                                    \
+    }
+
+WAVELET_KERNEL(wavelet_53_narrow, Reversible, u16, false)
+WAVELET_KERNEL(wavelet_53_wide, Reversible, u32, false)
+WAVELET_KERNEL(wavelet_97_narrow, Irreversible, u16, false)
+WAVELET_KERNEL(wavelet_97_wide, Irreversible, u32, false)
+WAVELET_KERNEL(colour_wavelet_53_narrow, Reversible, u16, true)
+WAVELET_KERNEL(colour_wavelet_53_wide, Reversible, u32, true)
+WAVELET_KERNEL(colour_wavelet_97_narrow, Irreversible, u16, true)
+WAVELET_KERNEL(colour_wavelet_97_wide, Irreversible, u32, true)

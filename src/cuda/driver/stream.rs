@@ -1,0 +1,178 @@
+//! Streams, and the events that time and order their work.
+//!
+//! Work on a stream outlives the call that queued it. Whoever queues it keeps all memory that it
+//! touches alive and unchanged until the stream is idle; `CudaSlot::encode` never returns before that.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::Pod;
+use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
+
+use super::{Current, Gpu, Kernel, Launch, check};
+use crate::engine::EncodeError;
+
+pub struct Stream {
+    gpu: Arc<Gpu>,
+    handle: usize,
+}
+
+pub struct Event {
+    gpu: Arc<Gpu>,
+    handle: usize,
+}
+
+/// `count` rows of `row_bytes`, `stride` apart. `bytes` covers them.
+#[derive(Clone, Copy)]
+pub struct HostRows<'a> {
+    pub bytes: &'a [u8],
+    pub stride: usize,
+    pub row_bytes: usize,
+    pub count: usize,
+}
+
+impl Stream {
+    pub fn new(gpu: &Arc<Gpu>) -> Result<Stream, EncodeError> {
+        let _current = gpu.enter()?;
+        let (mut handle, flags) = (std::ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        // SAFETY: a context is current.
+        check("create a stream", unsafe { sys::cuStreamCreate(&mut handle, flags) })?;
+        Ok(Stream { gpu: gpu.clone(), handle: handle as usize })
+    }
+
+    fn raw(&self) -> sys::CUstream {
+        self.handle as sys::CUstream
+    }
+
+    /// The driver has copied `bytes` by the time this returns, unless they are pinned.
+    pub fn upload(&self, _: &Current, bytes: &[u8], to: u64) -> Result<(), EncodeError> {
+        // SAFETY: the source is a slice, and the driver checks the destination against its allocations.
+        check("upload", unsafe { sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.raw()) })
+    }
+
+    pub fn upload_rows(&self, current: &Current, rows: HostRows, to: u64, pitch: usize) -> Result<(), EncodeError> {
+        let bytes = &rows.bytes[..(rows.count - 1) * rows.stride + rows.row_bytes];
+        if rows.stride == pitch {
+            return self.upload(current, bytes, to);
+        }
+        let copy = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
+            srcHost: bytes.as_ptr().cast(),
+            srcDevice: 0,
+            srcArray: std::ptr::null_mut(),
+            srcPitch: rows.stride,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            dstHost: std::ptr::null_mut(),
+            dstDevice: to,
+            dstArray: std::ptr::null_mut(),
+            dstPitch: pitch,
+            WidthInBytes: rows.row_bytes,
+            Height: rows.count,
+        };
+        // SAFETY: `bytes` covers the rows, and the driver checks the destination.
+        check("upload", unsafe { sys::cuMemcpy2DAsync_v2(&copy, self.raw()) })
+    }
+
+    pub fn download(&self, _: &Current, from: u64, to: &mut [u8]) -> Result<(), EncodeError> {
+        // SAFETY: the destination is a slice, and the driver checks the source.
+        check("download", unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.raw()) })
+    }
+
+    /// `first` and `second` are the kernel's parameters. One that takes a single parameter ignores the second.
+    pub fn launch(
+        &self,
+        _: &Current,
+        kernel: Kernel,
+        shape: Launch,
+        first: &impl Pod,
+        second: &impl Pod,
+    ) -> Result<(), EncodeError> {
+        let mut parameters: [*mut c_void; 2] =
+            [std::ptr::from_ref(first).cast_mut().cast(), std::ptr::from_ref(second).cast_mut().cast()];
+        let Launch { grid: [x, y, z], threads, shared_bytes } = shape;
+        let (function, extra) = (kernel.0 as sys::CUfunction, std::ptr::null_mut());
+        // SAFETY: the driver only reads the parameters, whose types in abi.rs are those of the kernels.
+        let status = unsafe {
+            sys::cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                self.raw(),
+                parameters.as_mut_ptr(),
+                extra,
+            )
+        };
+        check("launch a kernel", status)
+    }
+
+    pub fn record(&self, current: &Current, event: &Event) -> Result<(), EncodeError> {
+        event.record_on(current, self.handle)
+    }
+
+    /// Later work here waits for what another stream of this context holds now.
+    pub fn follow(&self, current: &Current, other: usize, through: &Event) -> Result<(), EncodeError> {
+        through.record_on(current, other)?;
+        // SAFETY: both handles are live.
+        check("wait for upstream's stream", unsafe { sys::cuStreamWaitEvent(self.raw(), through.raw(), 0) })
+    }
+
+    pub fn is_idle(&self, _: &Current) -> Result<bool, EncodeError> {
+        // SAFETY: the handle is live.
+        match unsafe { sys::cuStreamQuery(self.raw()) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check("finish its work", status).map(|()| true),
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live, and the driver frees it once its work is done.
+        self.gpu.release(|| unsafe { sys::cuStreamDestroy_v2(self.raw()) });
+    }
+}
+
+impl Event {
+    pub fn new(gpu: &Arc<Gpu>, is_timed: bool) -> Result<Event, EncodeError> {
+        let _current = gpu.enter()?;
+        let flags = if is_timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: a context is current.
+        check("create an event", unsafe { sys::cuEventCreate(&mut handle, flags as u32) })?;
+        Ok(Event { gpu: gpu.clone(), handle: handle as usize })
+    }
+
+    fn raw(&self) -> sys::CUevent {
+        self.handle as sys::CUevent
+    }
+
+    fn record_on(&self, _: &Current, stream: usize) -> Result<(), EncodeError> {
+        // SAFETY: the event is live, and so is the stream: it is ours, or that of a frame that we hold.
+        check("record an event", unsafe { sys::cuEventRecord(self.raw(), stream as sys::CUstream) })
+    }
+
+    /// Both events have happened.
+    pub fn since(&self, _: &Current, earlier: &Event) -> Result<Duration, EncodeError> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both handles are live.
+        check("time its work", unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live.
+        self.gpu.release(|| unsafe { sys::cuEventDestroy_v2(self.raw()) });
+    }
+}

@@ -1,0 +1,248 @@
+//! Gives every band, code-block and packet of a plan its place in GPU memory.
+
+use std::ops::Range;
+
+use super::abi::{self, INNER_LANES, LANE_COLUMNS, MOST_HEADER_BITS_A_BLOCK, UNIT};
+use crate::codec::geometry::{Rect, Size};
+use crate::codec::transform::{LIFTING, band_gains};
+use crate::codec::{Block, Packet, Plan, TILE_PART_HEADER_BYTES, Wavelet};
+
+/// Rows start on a sector of the GPU's cache.
+const ROW_ALIGNMENT: u32 = 32;
+/// Each tile's regions start on a line of it.
+const TILE_ALIGNMENT: u64 = 128;
+
+/// Bytes in each region of a frame's working memory.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub coefficients: u64,
+    pub scratch: u64,
+    /// The most that the packets can take.
+    pub output: u64,
+}
+
+/// The most work that one level has in any component of any tile.
+#[derive(Clone, Copy, Default)]
+pub struct LevelShape {
+    pub strips_across: u32,
+    pub row_pairs: u32,
+}
+
+/// The tables that the kernels read.
+#[derive(Default)]
+pub struct Entries {
+    pub levels: Vec<abi::Level>,
+    pub blocks: Vec<abi::Block>,
+    pub grids: Vec<abi::Grid>,
+    pub packets: Vec<abi::Packet>,
+}
+
+/// What the host needs to size a batch's memory and launches.
+pub struct Layout {
+    /// Where each tile starts, and then where the last ends.
+    tile_starts: Vec<Extent>,
+    pub level_shapes: Vec<LevelShape>,
+    pub widest_block: u32,
+    pub most_blocks_in_a_packet: u32,
+}
+
+impl Layout {
+    pub fn new(plan: &Plan) -> (Layout, Entries) {
+        let level_shapes = vec![LevelShape::default(); launched_levels(plan) as usize];
+        let mut builder = Builder { plan, entries: Entries::default(), end: Extent::default(), level_shapes };
+        let mut tile_starts = vec![builder.end];
+        for tile in &plan.tiles {
+            let first_level = builder.entries.levels.len();
+            for component in plan.format.components {
+                builder.add_levels(tile.area.subsampled(component.subsampling));
+            }
+            for packet in &plan.packets[tile.packets.clone()] {
+                builder.add_packet(packet, first_level);
+            }
+            builder.end.coefficients = builder.end.coefficients.next_multiple_of(TILE_ALIGNMENT);
+            tile_starts.push(builder.end);
+        }
+        let layout = Layout {
+            tile_starts,
+            level_shapes: builder.level_shapes,
+            widest_block: plan.blocks.iter().map(|block| block.area.width()).max().unwrap_or(1),
+            most_blocks_in_a_packet: plan.packets.iter().map(|packet| packet.blocks.len() as u32).max().unwrap_or(0),
+        };
+        (layout, builder.entries)
+    }
+
+    /// Where these tiles start in a frame's regions, and how much of each they take.
+    pub fn span(&self, tiles: &Range<usize>) -> (Extent, Extent) {
+        let (start, end) = (self.tile_starts[tiles.start], self.tile_starts[tiles.end]);
+        let size = Extent {
+            coefficients: end.coefficients - start.coefficients,
+            scratch: end.scratch - start.scratch,
+            output: end.output - start.output,
+        };
+        (start, size)
+    }
+}
+
+/// With no levels, one launch still converts the samples.
+fn launched_levels(plan: &Plan) -> u32 {
+    plan.coding.levels.max(1)
+}
+
+/// The bytes that `bits` can take once stuffed, which adds at most one bit in 15, in whole words.
+fn stuffed_bytes(bits: u64) -> u64 {
+    (bits * 2 / 15 + 2).next_multiple_of(4)
+}
+
+fn tag_tree_nodes(mut layer: Size) -> u32 {
+    let mut nodes = 0;
+    while layer.area() > 1 {
+        layer = layer.div_ceil(Size::new(2, 2));
+        nodes += layer.area() as u32;
+    }
+    nodes
+}
+
+struct Builder<'a> {
+    plan: &'a Plan,
+    entries: Entries,
+    end: Extent,
+    level_shapes: Vec<LevelShape>,
+}
+
+impl Builder<'_> {
+    /// Bands are half as large as their level's input, unless there are no levels.
+    fn halving(&self) -> u32 {
+        self.plan.coding.levels.min(1)
+    }
+
+    /// The column and the row of a level's bands that are stored first.
+    fn stored_origin(&self, level: &abi::Level) -> [i32; 2] {
+        [level.anchor, level.area[1] as i32 & !1].map(|at| at >> self.halving())
+    }
+
+    fn take_scratch(&mut self, bytes: u64) -> u32 {
+        let start = self.end.scratch / UNIT;
+        self.end.scratch += bytes.next_multiple_of(UNIT);
+        start as u32
+    }
+
+    fn add_levels(&mut self, component: Rect) {
+        let mut before = abi::Level::default();
+        for index in 0..launched_levels(self.plan) {
+            let area = component.reduced(index);
+            // The first lane mirrors at its own first column, so an odd start needs a whole lane of halo.
+            let anchor = area.x0 as i32 - if area.x0 % 2 == 1 { 1 + LANE_COLUMNS as i32 } else { 0 };
+            let columns = (area.x1 as i32 - anchor) as u32;
+            let (lanes, row_pairs) = (columns.div_ceil(LANE_COLUMNS), area.y1.div_ceil(2) - area.y0 / 2);
+            let row_bytes = (lanes * LANE_COLUMNS * self.plan.precision().bytes() as u32) >> self.halving();
+            let stride = row_bytes.next_multiple_of(ROW_ALIGNMENT);
+            let band_bytes = u64::from(stride) * u64::from((2 * row_pairs) >> self.halving());
+            let lifted = if self.plan.coding.levels == 0 { Size::new(1, 1) } else { area.size() };
+            before = abi::Level {
+                area: [area.x0, area.y0, area.x1, area.y1],
+                anchor,
+                input: before.output,
+                input_stride: before.stride,
+                input_origin: self.stored_origin(&before),
+                output: (self.end.coefficients / UNIT) as u32,
+                band_size: (band_bytes / UNIT) as u32,
+                stride,
+                vertical: self.lifting_weights(area.height()),
+                horizontal: self.lifting_weights(area.width()),
+                gains: band_gains(lifted, if index == 0 { self.fraction_bits() } else { 0 }),
+            };
+            self.entries.levels.push(before);
+            self.end.coefficients += band_bytes << (2 * self.halving());
+
+            let outer_lanes = 1 + u32::from(columns.is_multiple_of(LANE_COLUMNS));
+            let shape = &mut self.level_shapes[index as usize];
+            shape.strips_across =
+                shape.strips_across.max(lanes.saturating_sub(outer_lanes).div_ceil(INNER_LANES).max(1));
+            shape.row_pairs = shape.row_pairs.max(row_pairs.max(1));
+        }
+    }
+
+    fn fraction_bits(&self) -> u32 {
+        if self.plan.wavelet == Wavelet::Irreversible { self.plan.fraction_bits() } else { 0 }
+    }
+
+    /// The special lines go through the same steps as any other, with weights that have the effect wanted.
+    fn lifting_weights(&self, length: u32) -> [u32; 4] {
+        match (self.plan.wavelet, length) {
+            _ if self.plan.coding.levels == 0 => [0; 4],
+            // Both neighbours are the sample itself, so this doubles it if it is odd.
+            (Wavelet::Reversible, 1) => [1, 0, 0, 0],
+            (Wavelet::Reversible, _) => [-1, 1, 0, 0].map(i32::cast_unsigned),
+            (Wavelet::Irreversible, 1) => [0; 4],
+            (Wavelet::Irreversible, _) => LIFTING.map(f32::to_bits),
+        }
+    }
+
+    fn band_entry(&self, block: &Block) -> u16 {
+        let levels = self.plan.coding.levels;
+        (usize::from(block.component) * (3 * levels as usize + 1) + block.band.index(levels)) as u16
+    }
+
+    fn add_packet(&mut self, packet: &Packet, tile_first_level: usize) {
+        let mut nodes = 0;
+        for grid in &self.plan.grids[packet.grids.clone()] {
+            self.entries.grids.push(abi::Grid {
+                first_block: grid.first_block as u32,
+                across: grid.size.width,
+                down: grid.size.height,
+                first_node: nodes,
+                band: self.band_entry(&self.plan.blocks[grid.first_block]).into(),
+            });
+            nodes += tag_tree_nodes(grid.size);
+        }
+        for block in &self.plan.blocks[packet.blocks.clone()] {
+            self.add_block(block, tile_first_level);
+        }
+        let header_bytes = stuffed_bytes(1 + packet.blocks.len() as u64 * MOST_HEADER_BITS_A_BLOCK);
+        let gap = if packet.starts_tile_part { TILE_PART_HEADER_BYTES as u32 } else { 0 };
+        self.end.output += header_bytes + u64::from(gap);
+        let entry = abi::Packet {
+            first_block: packet.blocks.start as u32,
+            blocks: packet.blocks.len() as u32,
+            first_grid: packet.grids.start as u32,
+            grids: packet.grids.len() as u32,
+            nodes,
+            scratch: self.take_scratch(4 * u64::from(nodes)),
+            // The gather reads a word past the end.
+            header: self.take_scratch(header_bytes + 4),
+            gap,
+        };
+        self.entries.packets.push(entry);
+    }
+
+    fn add_block(&mut self, block: &Block, tile_first_level: usize) {
+        let first_level = tile_first_level + usize::from(block.component) * launched_levels(self.plan) as usize;
+        let level = self.entries.levels[first_level + block.band.level.saturating_sub(1) as usize];
+        let [x, y] = self.stored_origin(&level);
+        let band = (u64::from(level.output) + block.band.orientation as u64 * u64::from(level.band_size)) * UNIT;
+        let row = (block.area.y0 as i32 - y) as u64 * u64::from(level.stride);
+        let column = (block.area.x0 as i32 - x) as u64 * self.plan.precision().bytes() as u64;
+
+        let size = block.area.size();
+        let quads = size.div_ceil(Size::new(2, 2)).area() as u64;
+        let event_count = quads + u64::from(size.width.div_ceil(4));
+        let vlc = stuffed_bytes(size.area() as u64 * u64::from(self.plan.max_bit_planes()));
+        let events = vlc + stuffed_bytes(12 + 15 * quads);
+        let mel = events + event_count.div_ceil(32) * 4;
+        let mel_bytes = stuffed_bytes(6 * event_count + 1);
+        self.end.output += events + mel_bytes;
+        let entry = abi::Block {
+            coefficients: band + row + column,
+            scratch: self.take_scratch(mel + mel_bytes),
+            packet: self.entries.packets.len() as u32,
+            stride: level.stride,
+            width: size.width as u16,
+            height: size.height as u16,
+            band: self.band_entry(block),
+            vlc: vlc as u16,
+            events: events as u16,
+            mel: mel as u16,
+        };
+        self.entries.blocks.push(entry);
+    }
+}

@@ -1,0 +1,64 @@
+//! Lays a batch out in a slot's one block of GPU memory.
+
+use std::ops::Range;
+
+use super::abi::{self, PACKET_PLACE_BYTES, SEGMENT_LENGTHS_BYTES};
+use super::layout::Layout;
+use super::upload::Window;
+use crate::codec::Plan;
+
+const REGION_ALIGNMENT: u64 = 256;
+
+/// Hands out regions, one after another.
+pub struct Arena {
+    pub end: u64,
+}
+
+impl Arena {
+    pub fn take(&mut self, bytes: u64) -> u64 {
+        let start = self.end;
+        self.end += bytes.next_multiple_of(REGION_ALIGNMENT);
+        start
+    }
+
+    /// Room for these entries of a table, as the address that entry 0 would have.
+    fn take_entries(&mut self, entries: &Range<usize>, entry_bytes: u64) -> u64 {
+        self.take(entries.len() as u64 * entry_bytes).wrapping_sub(entries.start as u64 * entry_bytes)
+    }
+
+    /// A part's working memory. Its input, bands and report are left for the caller to fill in.
+    pub fn take_part(&mut self, plan: &Plan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
+        let (start, size) = layout.span(tiles);
+        let (blocks, packets) = (plan.blocks_of(tiles), plan.packets_of(tiles));
+        // The coefficients are spent by the time that the packets are gathered.
+        let shared = self.take(size.coefficients.max(size.output));
+        abi::Part {
+            coefficients: shared.wrapping_sub(start.coefficients),
+            output: shared,
+            scratch: self.take(size.scratch).wrapping_sub(start.scratch),
+            segment_lengths: self.take_entries(&blocks, SEGMENT_LENGTHS_BYTES),
+            segment_offsets: self.take_entries(&blocks, 4),
+            packet_places: self.take_entries(&packets, PACKET_PLACE_BYTES),
+            first_tile: tiles.start as u32,
+            tiles: tiles.len() as u32,
+            first_block: blocks.start as u32,
+            blocks: blocks.len() as u32,
+            first_packet: packets.start as u32,
+            packets: packets.len() as u32,
+            ..abi::Part::default()
+        }
+    }
+}
+
+/// The most GPU memory that any one tile needs, with its uploaded input.
+pub fn bytes_per_tile(plan: &Plan, layout: &Layout) -> u64 {
+    let bytes = |tile: usize| {
+        let (mut arena, tiles) = (Arena { end: 0 }, tile..tile + 1);
+        arena.take_part(plan, layout, &tiles);
+        for plane in 0..plan.format.plane_count() {
+            arena.take(Window::new(plan, &tiles, plane).size() as u64);
+        }
+        arena.end
+    };
+    (0..plan.tiles.len()).map(bytes).max().unwrap_or(0)
+}

@@ -1,0 +1,116 @@
+//! The state of the stand-in driver: its memory, its streams' queues and the faults to inject.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::c_void;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Instant;
+
+pub type Status = Result<(), u32>;
+pub const INVALID_VALUE: u32 = 1;
+pub const NOT_READY: u32 = 600;
+
+pub type Work = Box<dyn FnOnce(&mut Machine) + Send>;
+
+/// Work runs only when the host asks whether it is done, which is as late as a GPU could run it.
+pub struct Machine {
+    pub next_handle: usize,
+    pub allocations: BTreeMap<usize, Allocation>,
+    pub streams: BTreeMap<usize, VecDeque<Work>>,
+    pub events: BTreeMap<usize, Option<Instant>>,
+    /// Whether each counts cycles.
+    pub modules: BTreeMap<usize, bool>,
+    pub context_references: usize,
+    pub calls: u64,
+    pub fault: Option<Fault>,
+}
+
+/// `calls` fail with `status`. NOT_READY stands for a GPU that never finishes.
+pub struct Fault {
+    pub calls: std::ops::Range<u64>,
+    pub status: u32,
+}
+
+pub fn machine() -> MutexGuard<'static, Machine> {
+    static MACHINE: Mutex<Machine> = Mutex::new(Machine {
+        next_handle: 0x100,
+        allocations: BTreeMap::new(),
+        streams: BTreeMap::new(),
+        events: BTreeMap::new(),
+        modules: BTreeMap::new(),
+        context_references: 0,
+        calls: 0,
+        fault: None,
+    });
+    MACHINE.lock().unwrap()
+}
+
+impl Machine {
+    pub fn new_handle(&mut self) -> usize {
+        self.next_handle += 1;
+        self.next_handle
+    }
+
+    pub fn injected_status(&self) -> Option<u32> {
+        self.fault.as_ref().filter(|fault| fault.calls.contains(&self.calls)).map(|fault| fault.status)
+    }
+
+    pub fn allocation_at(&self, address: usize, bytes: usize) -> Option<&Allocation> {
+        let (_, found) = self.allocations.range(..=address).next_back()?;
+        (address + bytes <= found.start + found.bytes).then_some(found)
+    }
+
+    pub fn queue(&mut self, stream: usize, work: impl FnOnce(&mut Machine) + Send + 'static) -> Status {
+        self.streams.get_mut(&stream).ok_or(INVALID_VALUE)?.push_back(Box::new(work));
+        Ok(())
+    }
+
+    pub fn finish(&mut self, stream: usize) {
+        while let Some(work) = self.streams.get_mut(&stream).and_then(VecDeque::pop_front) {
+            work(self);
+        }
+    }
+
+    pub fn finish_all(&mut self) {
+        for stream in self.streams.keys().copied().collect::<Vec<_>>() {
+            self.finish(stream);
+        }
+    }
+}
+
+/// Filled with a marker, and between pages that fault, so that stray reads and writes show.
+pub struct Allocation {
+    pub start: usize,
+    pub bytes: usize,
+    pub is_host: bool,
+    mapping: std::ops::Range<usize>,
+}
+
+unsafe extern "C" {
+    fn mmap(at: usize, bytes: usize, protection: i32, flags: i32, file: i32, offset: i64) -> usize;
+    fn mprotect(at: usize, bytes: usize, protection: i32) -> i32;
+    fn munmap(at: usize, bytes: usize) -> i32;
+}
+
+impl Allocation {
+    pub fn new(bytes: usize, alignment: usize, is_host: bool) -> Allocation {
+        const PAGE: usize = 64 << 10;
+        const READ_WRITE: i32 = 3;
+        const PRIVATE_ANONYMOUS: i32 = 0x22;
+        let usable = bytes.next_multiple_of(PAGE);
+        // SAFETY: a new private mapping, written only where it has been made writable.
+        unsafe {
+            let first = mmap(0, usable + 2 * PAGE, 0, PRIVATE_ANONYMOUS, -1, 0);
+            assert_eq!(mprotect(first + PAGE, usable, READ_WRITE), 0);
+            let start = first + PAGE + usable - bytes.next_multiple_of(alignment);
+            (start as *mut c_void).write_bytes(0xA5, bytes);
+            Allocation { start, bytes, is_host, mapping: first..first + usable + 2 * PAGE }
+        }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this one's own.
+        unsafe { munmap(self.mapping.start, self.mapping.len()) };
+    }
+}

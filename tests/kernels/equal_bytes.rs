@@ -1,0 +1,98 @@
+//! Each check takes an `effort`, which scales its sizes and counts: a real GPU gets more.
+
+use gsthtj2k::codec::{Codestream, FORMATS};
+use gsthtj2k::cpu::CpuBackend;
+use gsthtj2k::engine::{Backend, Batch, Part};
+use gsthtj2k::metrics::Stage;
+
+use crate::common::cases::{self, Case};
+use crate::common::picture::Content;
+
+fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
+    let first = ours.iter().zip(expected).position(|(a, b)| a != b);
+    assert!(ours == expected, "{} bytes for {}, first unequal at {first:?}: {what:?}", ours.len(), expected.len());
+}
+
+/// One slot serves all, so each case finds the leavings of the one before in its memory.
+fn check(backend: &dyn Backend, cases: impl IntoIterator<Item = Case>) {
+    let (mut slot, cpu) = (backend.new_slot().unwrap(), CpuBackend::new(1));
+    for case in cases {
+        let job = case.job();
+        let tiles_a_part = [usize::MAX, 1, 2, 5][case.seed as usize % 4].max(job.plan.tiles.len() / 40);
+        assert_same(&job.encode_in_parts(&mut *slot, tiles_a_part), &job.encode(&cpu), &case);
+    }
+}
+
+pub fn every_format(backend: &dyn Backend, _effort: u32) {
+    check(backend, cases::every_format());
+}
+
+pub fn tiny_sizes(backend: &dyn Backend, _effort: u32) {
+    check(backend, cases::tiny());
+}
+
+pub fn hard_inputs(backend: &dyn Backend, _effort: u32) {
+    check(backend, cases::hard());
+}
+
+pub fn random_cases(backend: &dyn Backend, effort: u32) {
+    check(backend, (0..u64::from(150 * effort)).map(|seed| Case::random(seed, 130 * effort)));
+}
+
+/// Widths around the ends of the wavelet's strips, where the wide loads meet the line's end.
+pub fn aligned_rows(backend: &dyn Backend, _effort: u32) {
+    let widths = [232, 240, 244, 248, 249, 255, 256, 257, 264, 480, 488, 496, 497, 512, 992];
+    let cases = FORMATS.iter().zip(widths.iter().cycle()).map(|(format, &width)| (format.name, width));
+    let cases = cases.chain(widths.map(|width| ("I422_10LE", width)));
+    let cases = cases.map(|(format, width)| Case::new(format, width, 21, Content::Natural));
+    check(backend, cases.flat_map(|case| [case.at(0.0), case.at(95.0)]));
+}
+
+/// Packets of more blocks than a thread block has threads, and of more nodes than shared memory holds.
+pub fn large_packets(backend: &dyn Backend, effort: u32) {
+    let case = |content, levels| {
+        let case = Case::new("GRAY8", 520 * effort, 450, content);
+        case.with(|settings| {
+            (settings.block_width, settings.block_height, settings.levels) = (Some(4), Some(4), Some(levels))
+        })
+    };
+    check(backend, [case(Content::Sparse, 1), case(Content::Screen, 2).at(60.0), case(Content::Noise, 0)]);
+}
+
+/// Different frames and step sizes in one set of launches.
+pub fn batches(backend: &dyn Backend, effort: u32) {
+    let frames = [(Content::Natural, 90.0), (Content::Noise, 90.0), (Content::Flat(0), 50.0), (Content::Screen, 99.0)];
+    let jobs =
+        frames.map(|(content, qfactor)| Case::new("NV12", 240 * effort, 136 * effort, content).at(qfactor).job());
+    let parts: Vec<Part> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
+    let bodies = backend.new_slot().unwrap().encode(&jobs[0].batch(&parts)).unwrap().bodies;
+    assert_eq!(bodies.len(), jobs.len());
+    for ((job, body), frame) in jobs.iter().zip(bodies).zip(frames) {
+        assert_same(
+            Codestream::assemble(&job.plan, &job.steps, vec![body]).as_ref(),
+            &job.encode(&CpuBackend::new(1)),
+            frame,
+        );
+    }
+}
+
+pub fn profiled_stages(backend: &dyn Backend, effort: u32) {
+    use Stage::*;
+    for (format, qfactor, without_work) in [("RGB", 90.0, &[][..]), ("I420", 0.0, &[Mct, Quantize])] {
+        let job = Case::new(format, 128 * effort, 64 * effort, Content::Natural).at(qfactor).job();
+        let batch = Batch { profile_stages: true, ..job.batch(&job.parts(usize::MAX)) };
+        let encoded = backend.new_slot().unwrap().encode(&batch).unwrap();
+        for stage in [Upload, Deinterleave, Mct, Dwt, Quantize, HtEncode, Packetize, Download] {
+            assert_eq!(
+                encoded.measurements.stages[stage].is_zero(),
+                without_work.contains(&stage),
+                "{format} {stage:?}"
+            );
+        }
+        assert_same(
+            Codestream::assemble(&job.plan, &job.steps, encoded.bodies).as_ref(),
+            &job.encode(&CpuBackend::new(1)),
+            format,
+        );
+    }
+}

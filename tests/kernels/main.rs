@@ -1,0 +1,39 @@
+//! The CUDA back end writes the CPU back end's bytes: with its kernels emulated on the host, and on a real GPU.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../emulator/mod.rs"]
+mod emulator;
+
+mod equal_bytes;
+
+use gsthtj2k::cuda::{CudaBackend, Gpu};
+
+fn backend() -> CudaBackend {
+    CudaBackend::new(Gpu::open(0).unwrap(), 0)
+}
+
+/// Runs each check on the emulator, and as an ignored test on the GPU. One process can do only one of the two.
+macro_rules! on_both {
+    ($($check:ident),+ $(,)?) => {
+        mod emulated {
+            $(#[test]
+            fn $check() {
+                let _emulator = super::emulator::Emulator::take();
+                super::equal_bytes::$check(&super::backend(), 1);
+            })+
+        }
+
+        mod gpu {
+            $(#[test]
+            #[ignore = "needs a GPU"]
+            fn $check() {
+                let backend = super::backend();
+                assert_ne!(gsthtj2k::engine::Backend::device(&backend), "Emulated GPU");
+                super::equal_bytes::$check(&backend, 4);
+            })+
+        }
+    };
+}
+
+on_both!(every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages);
