@@ -32,6 +32,17 @@ const RFC_5371: Elements = [
     "application/x-rtp,media=video,clock-rate=90000,encoding-name=JPEG2000,sampling=YCbCr-4:2:2",
 ];
 
+/// Precinct widths and heights from the lowest resolution up, and the width of the blocks, as powers of two.
+const CANDIDATES: [([u32; 6], [u32; 6], u32); 7] = [
+    ([11; 6], [1, 1, 2, 3, 4, 5], 8),
+    ([11; 6], [1, 2, 3, 4, 5, 6], 7),
+    ([4, 5, 6, 7, 8, 9], [1, 2, 3, 4, 5, 6], 7),
+    ([9; 6], [1, 2, 3, 4, 5, 6], 7),
+    ([9; 6], [2, 3, 4, 5, 5, 6], 7),
+    ([9; 6], [2, 3, 4, 5, 6, 7], 7),
+    ([8; 6], [3, 4, 5, 6, 7, 8], 6),
+];
+
 struct Frame {
     picture: Picture,
     qfactor: f64,
@@ -179,20 +190,20 @@ fn precincts(clip: &[Frame]) {
     let measure = |jobs: &[Job]| {
         let mut codestreams = Vec::new();
         let mut run = || codestreams = jobs.iter().map(|job| job.encode(&backend)).collect();
-        let seconds = (0..5).map(|_| cpu_seconds(ClockId::ProcessCPUTime, &mut run)).fold(f64::MAX, f64::min);
+        let seconds = (0..25).map(|_| cpu_seconds(ClockId::ProcessCPUTime, &mut run)).fold(f64::MAX, f64::min);
         (codestreams, seconds)
     };
     let size = |codestreams: &[Vec<u8>]| mean(codestreams.iter().map(|codestream| codestream.len() as f64));
     let (plain, plain_seconds) = measure(&Vec::from_iter(clip.iter().map(|frame| job(frame, &Settings::default()))));
 
     println!("Size and encode time are relative to preset=none, and first lines to the codestream");
-    println!("finest  coarsest  block    size  packets  mains  first lines  dB at 0.1%  dB at 1%  encode time");
-    // The finest precincts, the width of the coarsest, and the blocks, as powers of two.
-    for (x, y, least_x, block_x) in
-        [(11, 5, 11, 8), (11, 6, 11, 7), (9, 6, 9, 7), (9, 6, 4, 7), (9, 7, 9, 7), (8, 8, 8, 6)]
-    {
-        let sizes = (0..=5).rev().map(|n| Log2Size { x: u32::max(x - n, least_x), y: u32::max(y - n, 1) });
-        let (precincts, block) = (Vec::from_iter(sizes), Log2Size { x: block_x, y: 12 - block_x });
+    println!(
+        "{:30} {:19} block    size  packets  mains  first lines  dB at 0.1%  dB at 1%  encode time",
+        "widths", "heights"
+    );
+    for (widths, heights, block_x) in CANDIDATES {
+        let precincts = Vec::from_iter(widths.into_iter().zip(heights).map(|(x, y)| Log2Size { x, y }));
+        let block = Log2Size { x: block_x, y: 12 - block_x };
         let with_precincts = |frame| {
             let job = job(frame, &low_latency(1, 1).settings);
             let coding = Coding { precincts: precincts.clone(), block, ..job.plan.coding.clone() };
@@ -204,11 +215,11 @@ fn precincts(clip: &[Frame]) {
         let (codestreams, seconds) = measure(&Vec::from_iter(clip.iter().map(with_precincts)));
         let coded: Vec<_> = clip.iter().zip(&codestreams).map(|(frame, bytes)| (&frame.picture, &bytes[..])).collect();
         let packets: Vec<_> = codestreams.iter().flat_map(|codestream| Sender::new("").send(codestream)).collect();
-        let [light, heavy] = [0.001, 0.01].map(|rate| mean(after_loss(OURS, &coded, rate, 20).into_iter().flatten()));
-        let [finest, coarsest, block] =
-            [precincts[5], precincts[0], block].map(|s| format!("{}x{}", 1 << s.x, 1 << s.y));
+        let [light, heavy] = [0.001, 0.01].map(|rate| mean(after_loss(OURS, &coded, rate, 50).into_iter().flatten()));
+        let [widths, heights] = [widths, heights].map(|sizes| sizes.map(|log2| (1 << log2).to_string()).join(" "));
+        let block = format!("{}x{}", 1 << block.x, 1 << block.y);
         println!(
-            "{finest:7} {coarsest:9} {block:6} {:6.3} {:8} {:6.1} {:12.3} {light:11.1} {heavy:9.1} {:12.2}",
+            "{widths:30} {heights:19} {block:6} {:6.3} {:8} {:6.1} {:12.3} {light:11.1} {heavy:9.1} {:12.2}",
             size(&codestreams) / size(&plain),
             packets.len() / clip.len(),
             packets.iter().filter(|packet| is_main(packet)).count() as f64 / clip.len() as f64,

@@ -139,8 +139,10 @@ fn imf_precincts(levels: u32) -> Vec<Log2Size> {
         .collect()
 }
 
-/// Heights halve with the resolution, so that the precincts of all resolutions cover the same lines.
+/// Precincts of the two finest resolutions cover 64 lines of the picture, and the others 128.
+///
+/// A line needs coarse coefficients from far below it, so sending those ahead lets a receiver start sooner.
 fn strip_precincts(levels: u32) -> Vec<Log2Size> {
-    const FINEST: Log2Size = Log2Size { x: 9, y: 6 };
-    (0..=levels).rev().map(|halvings| Log2Size { y: FINEST.y.saturating_sub(halvings).max(1), ..FINEST }).collect()
+    let height = |halvings: u32| if halvings < 2 { 6 - halvings } else { 7u32.saturating_sub(halvings).max(1) };
+    (0..=levels).rev().map(|halvings| Log2Size { x: 9, y: height(halvings) }).collect()
 }

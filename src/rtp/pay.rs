@@ -193,8 +193,9 @@ fn packet(
     let (mut headers, payload_header) = ([0; BOTH_HEADERS_BYTES], header.to_bytes());
     let rtp = rtp_types::RtpPacketBuilder::new().payload_type(0).marker_bit(fragment.holds_end);
     rtp.payload(&payload_header[..]).write_into(&mut headers).ok()?;
-    let mut buffer = gst::Buffer::from_mut_slice(headers);
+    let mut buffer = gst::Buffer::new();
     let packet = buffer.get_mut()?;
+    packet.append_memory(gst::Memory::from_mut_slice(headers));
     codestream.copy_into(packet, gst::BufferCopyFlags::MEMORY, fragment.bytes.clone()).ok()?;
     packet.set_pts(pts);
     packet.set_dts(dts);

@@ -77,7 +77,7 @@ fn one_lost_packet_harms_only_the_lines_around_it() {
         };
         let mut rows = [0, 1, 2].map(harmed_rows);
         rows.sort();
-        assert!(matches!(rows, [0, 0, 1..=160]), "packet {lost} harms {rows:?} rows");
+        assert!(matches!(rows, [0, 0, 1..=224]), "packet {lost} harms {rows:?} rows");
     }
 }
 
