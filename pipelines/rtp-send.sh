@@ -21,14 +21,22 @@ fi
 read -ra video <<<"${VIDEO_SOURCE//$'\n'/ }"
 read -ra audio <<<"${AUDIO_SOURCE:-audiotestsrc is-live=true wave=ticks}"
 
+# stream INDEX PORT: the rest of a pipeline from its payloader on, with RTCP on the next port.
+# Before GStreamer 1.24, rtpbin often fails to end RTCP with the stream, and gst-launch-1.0 never exits.
+# An end on its receiving pad always gets through, so the valve passes that, and no packets.
+stream() {
+    echo "tee name=fork$1 ! session.send_rtp_sink_$1
+        fork$1. ! valve drop=true drop-mode=forward-sticky-events ! session.recv_rtp_sink_$1
+        session.send_rtp_src_$1 ! udpsink host=$address port=$2
+        session.send_rtcp_src_$1 ! udpsink host=$address port=$(($2 + 1)) sync=false async=false" | tr '\n' ' '
+}
+read -ra video_out <<<"$(stream 0 "$video_port")"
+read -ra audio_out <<<"$(stream 1 "$audio_port")"
+
 # The payloader gives each burst of packets its time within the frame, and udpsink waits for that time.
 # Fixed SSRCs let a running receiver take up a restarted sender.
 exec gst-launch-1.0 -e rtpbin name=session \
     "${video[@]}" ! queue ! htj2kenc preset=low-latency "${@:-qfactor=90}" ! queue ! \
-    rtpj2ksclpay pt="$video_type" ssrc=1 mtu="${MTU:-1400}" ! session.send_rtp_sink_0 \
-    session.send_rtp_src_0 ! udpsink host="$address" port="$video_port" \
-    session.send_rtcp_src_0 ! udpsink host="$address" port=$((video_port + 1)) sync=false async=false \
+    rtpj2ksclpay pt="$video_type" ssrc=1 mtu="${MTU:-1400}" ! "${video_out[@]}" \
     "${audio[@]}" ! queue ! audioconvert ! audioresample ! "audio/x-raw,rate=$sample_rate,channels=$channels" ! \
-    rtpL24pay pt="$audio_type" ssrc=2 min-ptime=1000000 max-ptime=1000000 ! session.send_rtp_sink_1 \
-    session.send_rtp_src_1 ! udpsink host="$address" port="$audio_port" \
-    session.send_rtcp_src_1 ! udpsink host="$address" port=$((audio_port + 1)) sync=false async=false
+    rtpL24pay pt="$audio_type" ssrc=2 min-ptime=1000000 max-ptime=1000000 ! "${audio_out[@]}"

@@ -108,7 +108,7 @@ impl ElementImpl for Depayloader {
                 "RTP JPEG 2000 depayloader (RFC 9828)",
                 "Codec/Depayloader/Network/RTP",
                 "Restores JPEG 2000 codestreams from RTP packets, and conceals lost packets",
-                env!("CARGO_PKG_NAME"),
+                "The gst-plugin-htj2k project",
             )
         });
         Some(&METADATA)

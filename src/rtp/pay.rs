@@ -69,7 +69,7 @@ impl ElementImpl for Payloader {
                 "RTP JPEG 2000 payloader (RFC 9828)",
                 "Codec/Payloader/Network/RTP",
                 "Puts JPEG 2000 codestreams into RTP packets with resync points",
-                env!("CARGO_PKG_NAME"),
+                "The gst-plugin-htj2k project",
             )
         });
         Some(&METADATA)
