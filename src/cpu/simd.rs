@@ -210,6 +210,7 @@ impl PairTable {
     }
 
     #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub fn look_up<S: Simd>(&self, simd: S, row: S::u8s, column: S::u8s) -> (S::u8s, S::u8s) {
         // One instruction looks 64 lanes up in a row, which beats any gather.
         #[cfg(target_arch = "x86_64")]

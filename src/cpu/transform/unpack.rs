@@ -9,7 +9,7 @@ use crate::cpu::simd::{VECTOR_BYTES, load, prefetch, store};
 use crate::engine::Plane;
 
 /// A patch's rows are too short for the hardware to see the next one coming.
-const PREFETCH_ROWS: usize = 4;
+const PREFETCH_ROWS: usize = 6;
 
 pub struct Unpacker<'a> {
     plane: Plane<'a>,
@@ -55,8 +55,10 @@ impl<'a> Unpacker<'a> {
         let (shuffle, factors): (S::u8s, S::u16s) = (load(simd, &self.shuffle, 0), load(simd, &self.factors, 0));
         let end = self.lead + count;
         let (mut byte, mut at) = (y * stride + self.first_byte, 0);
+        let ahead = bytes.as_ptr().wrapping_add(PREFETCH_ROWS * stride);
+        prefetch(simd, ahead.wrapping_add(byte));
         while at < end {
-            prefetch(simd, bytes.as_ptr().wrapping_add(byte + PREFETCH_ROWS * stride));
+            prefetch(simd, ahead.wrapping_add(byte + S::u8s::LEN - 1));
             let groups: S::u8s = match bytes.get(byte..byte + S::u8s::LEN) {
                 Some(whole) => load(simd, whole, 0),
                 None => load(simd, &padded(&bytes[byte..]), 0),
