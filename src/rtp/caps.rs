@@ -31,7 +31,8 @@ pub fn pad_templates(rtp_direction: gst::PadDirection) -> Vec<gst::PadTemplate> 
         rtp = rtp.field("payload", gst::IntRange::new(96, 127));
     }
     let rtp = rtp.field("clock-rate", CLOCK_RATE as i32).field("encoding-name", ENCODING_NAME).build();
-    let codestreams = gst::Caps::new_empty_simple("image/x-jpc");
+    // The first tells an encoder that fields are understood here, as they are not by muxers and decoders.
+    let codestreams: gst::Caps = "image/x-jpc, interlace-mode=alternate; image/x-jpc".parse().expect("legal caps");
     let template = |(name, direction)| {
         let caps = if direction == rtp_direction { &rtp } else { &codestreams };
         gst::PadTemplate::new(name, direction, gst::PadPresence::Always, caps).expect("the template is well formed")
