@@ -1,20 +1,19 @@
-//! The caps of both pads.
+//! The caps that both pads can take.
 
 use std::sync::LazyLock;
 
 use gst::prelude::*;
+use gst_video::VideoFormat;
 use gst_video::prelude::*;
-use gst_video::{VideoFieldOrder, VideoFormat, VideoInfo, VideoInterlaceMode};
 
 use super::Htj2kEnc;
-use super::layout::{Layout, Scan};
 use super::properties::{BackendKind, Properties};
 use crate::codec::geometry::Size;
 use crate::codec::{Colour, FORMATS, Format, MAX_SIDE};
 
 pub const CUDA_MEMORY: &str = "memory:CUDAMemory";
 pub const BARE: &str = "image/x-jpc";
-const BOXED: &str = "image/x-j2c";
+pub const BOXED: &str = "image/x-j2c";
 
 /// The formats that this GStreamer knows.
 static KNOWN: LazyLock<Vec<&Format>> = LazyLock::new(|| {
@@ -87,7 +86,7 @@ pub fn colour_fields(colour: Colour, components: usize, chroma: Size) -> (&'stat
 }
 
 /// Each way to label a format's codestreams, the preferred first.
-fn coded(format: &Format) -> gst::Caps {
+pub fn coded(format: &Format) -> gst::Caps {
     let components = format.components;
     let chroma = components.get(1).unwrap_or(&components[0]).subsampling;
     let (samplings, colorspace) = colour_fields(format.colour, components.len(), chroma);
@@ -100,49 +99,4 @@ fn coded(format: &Format) -> gst::Caps {
             .build()
     };
     [BARE, BOXED].into_iter().flat_map(|name| samplings.iter().map(move |sampling| label(name, sampling))).collect()
-}
-
-/// What the source pad's caps say of a stream, whatever is downstream.
-pub struct Description {
-    labels: gst::Caps,
-    /// The base class adds its size, rate, scan, aspect ratio and colorimetry.
-    info: VideoInfo,
-}
-
-impl Description {
-    pub fn new(layout: &Layout, input: &gst::StructureRef) -> Description {
-        let (mut labels, mut info) = (coded(layout.format), layout.info.clone());
-        for name in ["mastering-display-info", "content-light-level"] {
-            if let Ok(value) = input.value(name) {
-                labels.make_mut().set_value(name, value.clone());
-            }
-        }
-        if layout.scan != Scan::Frames && info.field_order() != VideoFieldOrder::Unknown {
-            labels.make_mut().set("field-order", info.field_order().to_str());
-        }
-        if layout.scan == Scan::SplitFrames {
-            let mut fields = gst::Caps::from(input.to_owned());
-            fields.make_mut().set("interlace-mode", VideoInterlaceMode::Alternate.to_str());
-            fields
-                .make_mut()
-                .set_features_simple(Some(gst::CapsFeatures::new([gst_video::CAPS_FEATURE_FORMAT_INTERLACED])));
-            info = VideoInfo::from_caps(&fields).unwrap_or(info);
-        }
-        Description { labels, info }
-    }
-
-    /// Agrees on caps with downstream, and says whether its buffers are boxes.
-    pub fn negotiate(&self, element: &Htj2kEnc) -> Result<bool, gst::FlowError> {
-        // Downstream's order decides: `mj2mux` lists the bare codestream too, last, and fails on it.
-        let downstream = element.src_pad().peer_query_caps(None);
-        let wanted = downstream.iter().find_map(|offer| self.labels.iter().find(|label| label.can_intersect(offer)));
-        let label = wanted.or(self.labels.structure(0)).ok_or(gst::FlowError::NotNegotiated)?;
-        let mut state = element.set_output_state(label.to_owned().into(), None)?;
-        state.set_info(self.info.clone());
-        // If downstream refuses, the base class asks again at the next frame, and fails that.
-        if element.negotiate(state).is_err() {
-            gst::debug!(super::logging::CAT, obj = element, "downstream has not taken {label}");
-        }
-        Ok(label.has_name(BOXED))
-    }
 }

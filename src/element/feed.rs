@@ -9,8 +9,8 @@ use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoTimeCodeMeta};
 
 use super::Htj2kEnc;
 use super::backends::{Choice, OpenedGpu};
-use super::caps::Description;
 use super::cuda_memory::CudaContext;
+use super::description::Description;
 use super::layout::{Layout, Scan};
 use super::logging::CAT;
 use super::output::{Downstream, Failure, Label};
@@ -87,8 +87,12 @@ impl Feed {
         }
         let (backends, gpu) = choice.open()?;
         match backends.fallback_reason() {
-            Some(reason) if choice.names_a_device() => target.engine.output().warn_of_fallback(reason, false),
-            Some(reason) => gst::info!(CAT, obj = target.element, "encoding on the CPU: {reason}"),
+            Some(reason) if choice.names_a_device() || backends.will_retry() => {
+                target.engine.output().warn_of_fallback(reason, backends.will_retry());
+            }
+            Some(reason) => {
+                gst::element_info!(target.element, gst::ResourceError::NotFound, ("Encoding on the CPU: {reason}"))
+            }
             None => {}
         }
         target.engine.replace_backends(backends);

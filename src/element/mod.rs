@@ -4,6 +4,7 @@ mod backends;
 mod bus;
 mod caps;
 mod cuda_memory;
+mod description;
 mod feed;
 mod imp;
 mod layout;

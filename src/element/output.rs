@@ -12,7 +12,7 @@ use gst_video::{VideoBufferFlags, VideoCodecFrameFlags};
 
 use super::Htj2kEnc;
 use super::bus::Bus;
-use super::caps::Description;
+use super::description::Description;
 use super::logging::CAT;
 use super::meter::Meter;
 use super::report::Sent;

@@ -67,6 +67,10 @@ impl Backends {
         self.failover.as_ref().filter(|failover| !failover.on_gpu)?.reason.as_deref()
     }
 
+    pub fn will_retry(&self) -> bool {
+        self.failover.as_ref().is_some_and(|failover| failover.retry_at.is_some())
+    }
+
     pub(super) fn can_fall_back(&self) -> bool {
         self.failover.as_ref().is_some_and(|failover| failover.on_gpu)
     }

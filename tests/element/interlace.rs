@@ -111,3 +111,28 @@ fn interlace_that_a_preset_cannot_take_is_refused_with_the_reason() {
         assert!(matches!(&rig.texts(MessageType::Error)[..], [error] if error.contains(reason)));
     }
 }
+
+#[test]
+fn fields_reach_a_decoder_a_muxer_and_the_payloader_as_each_understands_them() {
+    const SOURCE: &str = "videotestsrc num-buffers=4 ! video/x-raw,format=Y42B,width=96,height=64,framerate=25/1,\
+                          interlace-mode=interleaved,field-order=top-field-first ! htj2kenc preset=imf";
+    let as_pictures = "video/x-raw,height=32,framerate=50/1,pixel-aspect-ratio=1/2";
+    let cases = [
+        ("openjpegdec", as_pictures),
+        ("rtpj2ksclpay ! rtpj2kscldepay", "image/x-jpc,height=64,interlace-mode=alternate,field-order=top-field-first"),
+    ];
+    for (tail, expected) in cases {
+        let line = Line::new(&format!("{SOURCE} ! {tail} ! fakesink name=sink"));
+        let tap = line.tap("sink");
+        line.play();
+        assert_eq!(tap.len(), 8, "{tail}");
+        let caps = tap.recv().unwrap().1;
+        assert!(caps.is_subset(&expected.parse::<gst::Caps>().unwrap()), "{caps}");
+    }
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Line::new(&format!("{SOURCE} ! mxfmux ! filesink location={}", file.path().display())).play();
+    let reader = Line::new(&format!("filesrc location={} ! decodebin ! fakesink", file.path().display()));
+    reader.play();
+    assert_eq!(reader.0.query_duration::<gst::ClockTime>(), Some(FRAME * 4));
+}
