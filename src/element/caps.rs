@@ -68,7 +68,9 @@ pub fn acceptable(element: &Htj2kEnc, properties: &Properties, filter: Option<&g
     }
     // What the settings refuse stays on offer, last, so that the refusal can give its reason.
     formats.sort_by_cached_key(|format| properties.coding.resolve(format, Size::new(64, 64)).is_err());
-    element.proxy_getcaps(Some(&raw(&formats, properties.backend != BackendKind::Cpu)), filter)
+    let caps = element.proxy_getcaps(Some(&raw(&formats, properties.backend != BackendKind::Cpu)), None);
+    // In this order and not the filter's, or `cudaupload` would pass system memory through.
+    filter.map_or_else(|| caps.clone(), |filter| caps.intersect_with_mode(filter, gst::CapsIntersectMode::First))
 }
 
 /// The `sampling` and `colorspace` fields. `chroma` is the second component's subsampling.

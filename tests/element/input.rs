@@ -166,6 +166,16 @@ fn sizes_past_the_limit_are_refused_in_negotiation() {
 }
 
 #[test]
+fn cuda_memory_is_preferred_unless_the_cpu_encodes() {
+    init();
+    let offer: gst::Caps = "video/x-raw,format=NV12; video/x-raw(memory:CUDAMemory),format=NV12".parse().unwrap();
+    for (backend, on_gpu) in [("auto", true), ("cuda", true), ("cpu", false)] {
+        let answer = Rig::stopped(&format!("backend={backend}")).src.peer_query_caps(Some(&offer));
+        assert_eq!(answer.features(0).unwrap().contains("memory:CUDAMemory"), on_gpu, "{answer}");
+    }
+}
+
+#[test]
 fn upstream_is_offered_a_pool_and_video_meta_but_no_crop() {
     let picture = picture("v210", 100, 20, 5);
     let caps = caps_of(&picture, "");

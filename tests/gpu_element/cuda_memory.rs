@@ -25,10 +25,10 @@ fn gpu_reads_every_cuda_format_in_place() {
     assert!(formats.contains(&"NV12"));
     for (format, properties) in formats.into_iter().flat_map(|format| [(format, ""), (format, "qfactor=85")]) {
         let (_, reports) =
-            encode_and_compare(&source(format, 642, 362, 6), &format!("{UPLOAD} ! htj2kenc backend=cuda"), properties);
+            encode_and_compare(&source(format, 322, 182, 6), &format!("{UPLOAD} ! htj2kenc backend=cuda"), properties);
         assert!(reports.iter().all(|report| report.backend == "cuda" && report.actual_gpu_timing));
         // Tables go up with the first batch of a slot, but never a picture.
-        assert!(reports.iter().any(|report| report.bytes_uploaded < 642 * 362 / 2), "{format}: {reports:?}");
+        assert!(reports.iter().any(|report| report.bytes_uploaded < 322 * 182 / 2), "{format}: {reports:?}");
     }
 }
 
