@@ -23,13 +23,14 @@ pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Res
         return Ok(());
     }
     let allocator = gpu.map(|gpu| PinnedAllocator::new(gpu).upcast::<gst::Allocator>());
-    let cache_line = gst::AllocationParams::new(gst::MemoryFlags::empty(), 63, 0, 0);
+    // The base class's alignment. A stricter one changes the strides, and libav's decoders then keep to their own pool.
+    let params = gst::AllocationParams::new(gst::MemoryFlags::empty(), 15, 0, 0);
     let pool = gst_video::VideoBufferPool::new();
     let mut config = pool.config();
     config.set_params(Some(&caps), size, BUFFERS_WANTED, 0);
-    config.set_allocator(allocator.as_ref(), Some(&cache_line));
+    config.set_allocator(allocator.as_ref(), Some(&params));
     pool.set_config(config)?;
-    query.add_allocation_param(allocator.as_ref(), cache_line);
+    query.add_allocation_param(allocator.as_ref(), params);
     query.add_allocation_pool(Some(&pool), size, BUFFERS_WANTED, 0);
     Ok(())
 }

@@ -183,6 +183,7 @@ fn upstream_is_offered_a_pool_and_video_meta_but_no_crop() {
     assert!(rig.src.peer_query(&mut query));
     assert!(query.find_allocation_meta::<VideoMeta>().is_some());
     assert!(query.find_allocation_meta::<gst_video::VideoCropMeta>().is_none());
+    assert!(query.allocation_params().all(|(_, params)| params.align() < 32), "libav would not decode into the pool");
     let (pool, size, least, most) = query.allocation_pools().next().unwrap();
     assert_eq!((size as usize, least, most), (info_of(&picture).size(), 2, 0));
 
