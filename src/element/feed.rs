@@ -196,7 +196,7 @@ impl Video {
         let frame = self.layout.frame_duration().unwrap_or(ASSUMED_DURATION);
         let pictures_a_frame = if self.layout.scan == Scan::Frames { 1 } else { 2 };
         target.engine.output().meter().latency = frame.into();
-        target.element.set_latency(frame, frame * (queued_pictures / pictures_a_frame) as u64);
+        target.element.set_latency(frame, frame.saturating_mul((queued_pictures / pictures_a_frame) as u64));
     }
 }
 

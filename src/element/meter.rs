@@ -101,7 +101,8 @@ impl Meter {
         let (last_pts, last_duration) = std::mem::replace(&mut self.last_pts, pts.map(|pts| (pts, duration)))?;
         let step = pts?.checked_sub(last_pts)?;
         if let Some(frame) = last_duration.filter(|frame| !frame.is_zero()) {
-            self.counts.missing += (step.saturating_add(frame / 2) / frame).saturating_sub(1);
+            let missing = (step.saturating_add(frame / 2) / frame).saturating_sub(1);
+            self.counts.missing = self.counts.missing.saturating_add(missing);
         }
         Some(step)
     }

@@ -151,6 +151,24 @@ fn frames_with_no_timestamps_and_no_rate_are_encoded() {
 }
 
 #[test]
+fn extreme_rates_and_timestamps_overflow_nothing() {
+    let picture = picture("UYVY", 32, 32, 4);
+    let caps = ["framerate=1/2147483647,pixel-aspect-ratio=1/2147483647", "framerate=2147483647/1"];
+    for (caps, scan) in caps.into_iter().flat_map(|caps| [(caps, "progressive"), (caps, "interleaved")]) {
+        let rig = Rig::new("preset=low-latency", &caps_of(&picture, &format!("{caps},interlace-mode={scan}")));
+        let late = gst::ClockTime::MAX - gst::ClockTime::SECOND;
+        for (pts, duration) in [0, 1, 0, 1, 0].map(|at| (late * at, (at == 0).then_some(gst::ClockTime::NSECOND))) {
+            let mut buffer = buffer_of(&picture, 0);
+            buffer.make_mut().set_pts(pts);
+            buffer.make_mut().set_duration(duration);
+            rig.push(buffer);
+        }
+        assert_eq!(rig.finish().len(), if scan == "progressive" { 5 } else { 10 });
+        assert_eq!(rig.texts(MessageType::Error), [""; 0]);
+    }
+}
+
+#[test]
 fn sizes_past_the_limit_are_refused_in_negotiation() {
     let rig = Rig::stopped("");
     let accepts = |width, height| {
