@@ -1,11 +1,12 @@
 //! The whole link over UDP on loopback: in one process, and through the two scripts.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gst::prelude::*;
 use gst::{ClockTime, glib};
@@ -17,6 +18,9 @@ use crate::common::frame::Frame;
 use crate::link::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The lengths of two checksums, which tell the lines of two sinks apart.
+const MD5: usize = 32;
+const SHA1: usize = 40;
 
 fn raw(case: &Case) -> Vec<u8> {
     Frame::new(&case.picture(), Default::default()).bytes
@@ -109,20 +113,52 @@ fn pipelines() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("pipelines")
 }
 
-/// The project's SDP file, with free ports and a small picture.
-fn session(folder: &Path) -> String {
-    let pair = || {
+/// Sockets for RTP and for RTCP, on neighbouring free ports.
+fn socket_pair() -> [UdpSocket; 2] {
+    let pair = |_| {
         let rtp = UdpSocket::bind("127.0.0.1:0").unwrap();
-        let port = rtp.local_addr().unwrap().port();
-        Some((port, rtp, UdpSocket::bind(("127.0.0.1", port.checked_add(1)?)).ok()?))
+        let rtcp = UdpSocket::bind(("127.0.0.1", port(&rtp).checked_add(1)?)).ok()?;
+        Some([rtp, rtcp])
     };
-    let pairs: Vec<_> = (0..100).filter_map(|_| pair()).take(2).collect();
+    (0..100).find_map(pair).unwrap()
+}
+
+fn port(socket: &UdpSocket) -> u16 {
+    socket.local_addr().unwrap().port()
+}
+
+/// The first ports of two free pairs.
+fn free_ports() -> [u16; 2] {
+    [socket_pair(), socket_pair()].map(|[rtp, _]| port(&rtp))
+}
+
+/// The project's SDP file, with these ports and a small picture.
+fn session(folder: &Path, [video, audio]: [u16; 2]) -> String {
     let text = std::fs::read_to_string(pipelines().join("rtp.sdp")).unwrap();
     let text = text.replace("width=1920;height=1080", "width=64;height=48").replace("framerate:50", "framerate:25");
-    let text = text.replace("video 5004", &format!("video {}", pairs[0].0));
-    let path = folder.join("session.sdp");
-    std::fs::write(&path, text.replace("audio 5006", &format!("audio {}", pairs[1].0))).unwrap();
+    let text = text.replace("video 5004", &format!("video {video}")).replace("audio 5006", &format!("audio {audio}"));
+    let path = folder.join(format!("{video}.sdp"));
+    std::fs::write(&path, text).unwrap();
     path.display().to_string()
+}
+
+/// Passes each datagram on to another port, a fifth of a second late.
+fn delay(socket: UdpSocket, to: u16) {
+    let (queue, queued) = mpsc::channel();
+    let output = socket.try_clone().unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    std::thread::spawn(move || {
+        let mut datagram = [0; 2000];
+        while let Ok(length) = socket.recv(&mut datagram) {
+            queue.send((Instant::now() + Duration::from_millis(200), datagram[..length].to_vec())).unwrap();
+        }
+    });
+    std::thread::spawn(move || {
+        for (due, datagram) in queued {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            output.send_to(&datagram, ("127.0.0.1", to)).unwrap();
+        }
+    });
 }
 
 /// The time and the checksum in a line from `checksumsink`, if the checksum has this length.
@@ -135,10 +171,12 @@ fn checksum(line: &str, length: usize) -> Option<(f64, &str)> {
 fn the_scripts_carry_exact_video_and_audio_in_sync() {
     // Five seconds outlast the first RTCP reports, which tie the two streams' clocks together.
     const FRAMES: usize = 125;
-    const MD5: usize = 32;
-    const SHA1: usize = 40;
     let folder = tempfile::tempdir().unwrap();
-    let (sdp, path) = (session(folder.path()), |name| folder.path().join(name).display().to_string());
+    let path = |name| folder.path().join(name).display().to_string();
+    // The video takes a slower way than the audio, which only RTCP can make up for.
+    let (detour, [video_port, audio_port]) = (socket_pair(), free_ports());
+    let [sdp, senders_sdp] = [video_port, port(&detour[0])].map(|video| session(folder.path(), [video, audio_port]));
+    detour.into_iter().zip(video_port..).for_each(|(socket, to)| delay(socket, to));
     let video: Vec<_> = (0..FRAMES as u64).map(|seed| raw(&Case { seed, ..low_latency(64, 48) })).collect();
     let mut audio = vec![0; FRAMES * 1920 * 6];
     fastrand::Rng::with_seed(1).fill(&mut audio);
@@ -151,7 +189,7 @@ fn the_scripts_carry_exact_video_and_audio_in_sync() {
     let video_source =
         format!("filesrc location={} ! rawvideoparse format=i422-10le width=64 height=48 framerate=25", path("video"));
     let audio_source = format!("filesrc location={} ! rawaudioparse pcm-format=s24be sample-rate=48000", path("audio"));
-    let sources = [("SDP", &sdp[..]), ("VIDEO_SOURCE", &video_source), ("AUDIO_SOURCE", &audio_source)];
+    let sources = [("SDP", &senders_sdp[..]), ("VIDEO_SOURCE", &video_source), ("AUDIO_SOURCE", &audio_source)];
     Script::start("rtp-send.sh", &["backend=cpu"], &sources).expect_success();
 
     let mut missing = FRAMES + FRAMES * 40;
@@ -175,22 +213,39 @@ fn the_scripts_carry_exact_video_and_audio_in_sync() {
 #[test]
 fn the_receiver_warns_of_a_small_socket_buffer_and_takes_up_a_restarted_sender() {
     let folder = tempfile::tempdir().unwrap();
-    let sdp = session(folder.path());
+    let sdp = session(folder.path(), free_ports());
     // No kernel grants this much.
     let buffer = ("SOCKET_BUFFER", "2147483647");
     let variables = [("SDP", &sdp[..]), ("VIDEO_SINK", "checksumsink"), ("AUDIO_SINK", "fakesink"), buffer];
     let receiver = Script::start("rtp-receive.sh", &[], &variables);
     receiver.read_until(|line| line.contains("bytes while 2147483647 were requested"));
     receiver.read_until(|line| line.contains("PLAYING"));
-    for _ in 0..2 {
-        let mut sender = Script::start("rtp-send.sh", &["backend=cpu", "qfactor=80"], &[("SDP", &sdp)]);
-        let mut frames = 0;
+
+    // The first sender crashes and the others leave in order. Each has a picture of its own.
+    let mut seen = HashMap::new();
+    for (pattern, signal) in [("red", Signal::KILL), ("green", Signal::INT), ("blue", Signal::INT)] {
+        let source = format!("videotestsrc is-live=true pattern={pattern} ! video/x-raw,format=Y42B,framerate=25/1");
+        let mut sender = Script::start("rtp-send.sh", &["backend=cpu"], &[("SDP", &sdp), ("VIDEO_SOURCE", &source)]);
+        // A frame that the crash cut short looks new too, but comes only once.
         receiver.read_until(|line| {
-            frames += usize::from(checksum(line, 40).is_some());
-            frames == 25
+            checksum(line, SHA1)
+                .is_some_and(|(_, sum)| *seen.entry(sum.to_owned()).and_modify(|n| *n += 1).or_insert(1) == 3)
         });
-        kill_process(Pid::from_child(&sender.child), Signal::INT).unwrap();
-        sender.expect_success();
-        while receiver.lines.recv_timeout(Duration::from_millis(300)).is_ok() {}
+        kill_process(Pid::from_child(&sender.child), signal).unwrap();
+        if signal == Signal::INT {
+            sender.expect_success();
+        }
+    }
+}
+
+#[test]
+fn the_scripts_defaults_carry_a_test_picture_and_a_tone() {
+    let folder = tempfile::tempdir().unwrap();
+    let sdp = session(folder.path(), free_ports());
+    let sinks = [("SDP", &sdp[..]), ("VIDEO_SINK", "checksumsink hash=md5"), ("AUDIO_SINK", "checksumsink")];
+    let receiver = Script::start("rtp-receive.sh", &[], &sinks);
+    let _sender = Script::start("rtp-send.sh", &[], &sinks[..1]);
+    for kind in [MD5, SHA1] {
+        receiver.read_until(|line| checksum(line, kind).is_some());
     }
 }
