@@ -112,8 +112,7 @@ impl RTPBasePayloadImpl for Payloader {
         self.announce(parameters)?;
 
         let (segment, share) = (self.state.lock().unwrap().segment.clone(), *self.pacing.lock().unwrap());
-        let due_now = self.obj().current_running_time().and_then(|now| now.checked_sub(*self.latency.lock().unwrap()));
-        let pacer = Pacer::new(&segment, picture, share, due_now);
+        let pacer = Pacer::new(&segment, picture, share, self.due_now());
         let bursts = fragments.len().div_ceil(BURST);
         for (index, burst) in fragments.chunks(BURST).enumerate() {
             let dts = pacer.as_ref().and_then(|pacer| pacer.dts(index, bursts));
@@ -170,6 +169,13 @@ impl Payloader {
         }
         self.state.lock().unwrap().parameters = Some(parameters);
         Ok(())
+    }
+
+    /// The running time of a buffer that the sink would send at this moment.
+    fn due_now(&self) -> Option<gst::ClockTime> {
+        // In other states the element can have a clock, but not yet the base time that goes with it.
+        let is_playing = self.obj().current_state() == gst::State::Playing;
+        is_playing.then(|| self.obj().current_running_time())??.checked_sub(*self.latency.lock().unwrap())
     }
 
     /// The extended sequence numbers of the next `count` packets. The base class writes their low 16 bits.

@@ -7,6 +7,8 @@ use super::header::Scan;
 
 /// Past this, a still picture would trickle out.
 const LONGEST_SPREAD: ClockTime = ClockTime::from_mseconds(100);
+/// A frame can seem later than it is: just after a seek, or behind a sink's `ts-offset`, where each delay adds to the next.
+const LONGEST_DELAY: ClockTime = ClockTime::from_mseconds(200);
 
 #[derive(Clone, Copy)]
 pub struct Timed {
@@ -64,7 +66,7 @@ pub struct Pacer<'a> {
 }
 
 impl<'a> Pacer<'a> {
-    /// `due_now` is the running time of a buffer that the sink would send at this moment.
+    /// `due_now` is in running time.
     pub fn new(
         segment: &'a gst::FormattedSegment<ClockTime>,
         picture: Timed,
@@ -73,7 +75,8 @@ impl<'a> Pacer<'a> {
     ) -> Option<Pacer<'a>> {
         let spread = ClockTime::from_nseconds((picture.duration?.nseconds() as f64 * share) as u64).min(LONGEST_SPREAD);
         // A late picture starts from now, or all its packets would be overdue and leave at once.
-        let start = segment.to_running_time(picture.pts?)?.max(due_now.unwrap_or_default());
+        let on_time = segment.to_running_time(picture.pts?)?;
+        let start = due_now.unwrap_or_default().clamp(on_time, on_time.saturating_add(LONGEST_DELAY));
         (!spread.is_zero()).then_some(Pacer { segment, start, spread })
     }
 

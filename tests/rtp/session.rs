@@ -175,7 +175,11 @@ fn pacing_spreads_a_frame_from_its_time_or_from_now_if_it_is_late() {
     let mut pay = harness("rtpj2ksclpay mtu=200 pacing=0.5", VIDEO_CAPS);
     pay.use_testclock();
     pay.push_upstream_event(gst::event::Latency::new(30.mseconds()));
-    for (now, pts, start) in [(120, 100, 100), (500, 120, 470)] {
+    let (playing, paused) = (gst::State::Playing, gst::State::Paused);
+    for (state, now, pts, start) in
+        [(playing, 120, 100, 100), (playing, 200, 120, 170), (playing, 5000, 140, 340), (paused, 6000, 160, 160)]
+    {
+        pay.element().unwrap().set_state(state).unwrap();
         pay.set_time(now.mseconds()).unwrap();
         pay.push(buffer(&codestream, pts.mseconds())).unwrap();
         let packets = drain(&mut pay);
