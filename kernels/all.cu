@@ -1,8 +1,7 @@
-// The one module that the encoder loads, in the order in which its kernels run.
-#include "wavelet.cu"
-
+// The one module that the encoder loads.
 #include "block_coder.cu"
-#include "mel.cu"
-#include "packets.cu"
-
+#include "description.cu"
 #include "gather.cu"
+#include "packets.cu"
+#include "sampler.cu"
+#include "wavelet.cu"

@@ -42,8 +42,8 @@ struct VlcRule {
     static INLINE u32 to_bytes(u32 word) { return word; }
 };
 
-// Packet headers fill their bytes from the highest bit.
-struct HeaderRule {
+// Packet headers and MEL fill their bytes from the highest bit.
+struct HighFirstRule {
     static INLINE u32 insertions(u32 word, u32 before) { return MagSgnRule::insertions(word, before) >> 7; }
     static INLINE u32 to_bytes(u32 word) { return __byte_perm(__brev(word), 0, 0x0123); }
 };
@@ -124,5 +124,13 @@ public:
         while (end > WINDOW_BITS);
         u32 bytes = (end + 7) / 8, last = __shfl_sync(ALL_LANES, word, (bytes - 1) / 4) >> (bytes - 1) % 4 * 8;
         return {4 * (words_written - WARP) + bytes, bytes > 0 && u8(last) == 0xFF};
+    }
+
+    // The ending of packet headers and of MEL, where 00 follows a last byte of FF. Returns the bytes.
+    INLINE u32 finish_without_ff() {
+        StreamEnd end = finish();
+        __syncwarp();
+        if (end.last_is_ff && lane_index() == 0) reinterpret_cast<u8*>(output)[end.bytes] = 0;
+        return end.bytes + end.last_is_ff;
     }
 };

@@ -1,47 +1,29 @@
-// The HT cleanup pass: quantises a code-block, writes its MagSgn and VLC bytes, and lists its MEL events.
+// The HT cleanup pass: quantises a code-block, and writes its MagSgn, MEL and VLC bytes.
 //
-// A warp owns a code-block; quads.cuh says how its lanes share it. One packed prefix sum gives each
-// lane its place in all three streams. Dynamic shared memory holds the codeword table, then for each
-// warp its `Buffers` and its ring of `ring_entries` rows.
+// A warp owns a code-block; coefficients.cuh says how its lanes share it. One packed prefix sum gives each
+// lane its place in all three streams. It has its `Buffers` in dynamic shared memory.
 //
 // Grid: x counts a part's code-blocks, a warp each; y is the part.
 #include "bit_stream.cuh"
+#include "coder_memory.cuh"
+#include "mel.cuh"
 #include "profile.cuh"
-#include "quads.cuh"
-
-struct CoderLaunch {
-    u32 ring_entries;
-};
 
 // A step adds at most 22 bits for each of 256 samples.
 constexpr u32 MAGSGN_STEP_BITS = 22 * 256, MAGSGN_BITS = 8 * 1792;
+
+// A block has at most 1,280 events of 6 bits.
+constexpr u32 MEL_BUFFER_BYTES = 976 + STREAM_SLACK_BYTES;
 
 struct alignas(16) Buffers {
     u32 magsgn[(MAGSGN_BITS / 8 + STREAM_SLACK_BYTES) / 4];
     // A block has at most 1,024 quads of 15 bits, after 12 that hold the place of Scup.
     u32 vlc[(1936 + STREAM_SLACK_BYTES) / 4];
     // Each quad may have an event, and each of 256 pairs in the first row one more.
-    u32 events[(1024 + 256) / 32];
+    u32 events[2 * WARP];
 };
 
-static_assert(sizeof(Buffers) == 4176, "CODER_BUFFER_BYTES in src/cuda/abi.rs");
-
-template <class Twin> struct WarpMemory {
-    const u16* codewords;
-    Buffers* buffers;
-    PairRow<Twin>* ring;
-
-    // The whole thread block makes these together.
-    INLINE WarpMemory(const Tables& tables, const CoderLaunch& launch) {
-        u8* shared = dynamic_shared();
-        u32 own_bytes = sizeof(Buffers) + launch.ring_entries * sizeof(PairRow<Twin>);
-        codewords = reinterpret_cast<const u16*>(shared);
-        buffers = reinterpret_cast<Buffers*>(shared + CODEWORDS * sizeof(u16) + warp_index() * own_bytes);
-        ring = reinterpret_cast<PairRow<Twin>*>(buffers + 1);
-        warp_clear(buffers, own_bytes);
-        block_load_table(shared, tables.codewords, CODEWORDS * sizeof(u16));
-    }
-};
+static_assert(sizeof(Buffers) == 4272, "CODER_BUFFER_BYTES in src/cuda/abi.rs");
 
 // A quad's samples go out column by column.
 INLINE void put_magsgn(u32* words, u32 position, const QuadCode<u32>& quad) {
@@ -61,7 +43,7 @@ class SegmentWriter {
     Buffers& buffers;
     BitStream<MagSgnRule> magsgn;
     BitStream<VlcRule> vlc;
-    u32* const event_output;
+    u32* const mel_output;
     u32 event_count = 0;
 
 public:
@@ -69,7 +51,7 @@ public:
         : buffers(buffers),
           magsgn(buffers.magsgn, scratch),
           vlc(buffers.vlc, scratch + block.vlc / 4),
-          event_output(scratch + block.events / 4) {
+          mel_output(scratch + block.mel / 4) {
         if (lane_index() == 0) buffers.vlc[0] = low_bits(SCUP_PLACE_BITS);
         vlc.count = SCUP_PLACE_BITS;
     }
@@ -94,65 +76,58 @@ public:
         event_count += total >> EVENT_SHIFT;
     }
 
-    INLINE SegmentLengths finish() {
+    INLINE SegmentLengths finish(const MelTable& table) {
         if (lane_index() == 0) put_bits(buffers.magsgn, magsgn.count, 0xFFu);
         StreamEnd magsgn_end = magsgn.finish(), vlc_end = vlc.finish();
-        for (u32 i = lane_index(); 32 * i < event_count; i += WARP) event_output[i] = buffers.events[i];
-        return {u16(magsgn_end.bytes - magsgn_end.last_is_ff), u16(vlc_end.bytes), 0, u16(event_count)};
+        // MEL takes over MagSgn's buffer.
+        __syncwarp();
+        warp_clear(buffers.magsgn, MEL_BUFFER_BYTES);
+        __syncwarp();
+        BitStream<HighFirstRule> mel(buffers.magsgn, mel_output);
+        code_mel(table, buffers.events, event_count, mel);
+        return {u16(magsgn_end.bytes - magsgn_end.last_is_ff), u16(vlc_end.bytes), u16(mel.finish_without_ff())};
     }
 };
 
 template <class Twin, bool LOSSY> INLINE void code_block(const Tables& tables, const CoderLaunch& launch) {
     const Part part = tables.part(blockIdx.y);
-    u32 index = blockIdx.x * (blockDim.x / WARP) + warp_index();
-    bool has_block = index < part.blocks;
-    index = part.first_block + (has_block ? index : 0);
-    const Block block = tables.block(index);
-    WarpMemory<Twin> memory(tables, launch);
-    if (!has_block) return;
+    const u32 place = blockIdx.x * (blockDim.x / WARP) + warp_index(), index = part.first_block + place;
+    const Block block = tables.block(place < part.blocks ? index : 0);
+    const Band band = load<Band>(part.bands, block.band);
+    BlockReader<Twin> reader(part, block);
+    if (place < part.blocks) reader.announce();
+    const WarpMemory<Twin> memory(tables, launch, sizeof(Buffers));
+    if (place >= part.blocks) return;
 
     StageClock stages;
-    QuadCoder<Twin, LOSSY> coder(tables, part, block, memory.codewords, memory.ring, launch.ring_entries);
-    SegmentWriter writer(*memory.buffers, part.in_scratch<u32>(block.scratch), block);
-    coder.announce();
-    const u32 end = coder.quad_rows() << coder.row_shift, context_reach = (1 << coder.row_shift) + 1;
+    QuadCoder<Twin> coder(tables, memory.codewords, memory.ring, launch.ring_entries, reader.row_shift);
+    SegmentWriter writer(*reinterpret_cast<Buffers*>(memory.buffers), part.in_scratch<u32>(block.scratch), block);
+    const u32 row_lanes = 1 << reader.row_shift, end = reader.quad_rows() * row_lanes;
     // Steps from here on have no significant sample before them that is near enough to matter.
     u32 quiet_from = 0;
-    Coefficients<Twin> next = coder.read(coder.column_of(lane_index()), lane_index() >> coder.row_shift);
+    Coefficients<Twin> next = reader.read_next(lane_index());
     for (u32 start = 0; start < end; start += WARP) {
-        const u32 pair = start + lane_index(), quad_row = pair >> coder.row_shift;
-        const u32 existing = coder.existing_quads(coder.column_of(pair), quad_row);
-        const Coefficients<Twin> coefficients = next;
-        next = coder.read(coder.column_of(pair + WARP), (pair + WARP) >> coder.row_shift);
-
-        Quad<Twin> quads[2] = {coder.find_significant(coefficients, 0), coder.find_significant(coefficients, 1)};
-        Twin significant =
-            quads[0].significant[0] | quads[0].significant[1] | quads[1].significant[0] | quads[1].significant[1];
-        if (__any_sync(ALL_LANES, significant != 0)) {
-            quiet_from = start + WARP + context_reach;
+        const u32 pair = start + lane_index(), existing = next.existing;
+        const PairQuantiser<Twin, LOSSY> quantiser(band, next);
+        next = reader.read_next(pair + WARP);
+        if (__any_sync(ALL_LANES, quantiser.has_significant())) {
+            quiet_from = start + WARP + row_lanes + 1;
         } else if (start >= quiet_from) {
             coder.skip(pair);
-            writer.add_empty_quads(__popc(__ballot_sync(ALL_LANES, existing > 0)) +
-                                   __popc(__ballot_sync(ALL_LANES, existing > 1)));
+            writer.add_empty_quads(warp_sum(existing));
             stages.end_of(LOSSY ? QUANTIZE : HT_ENCODE);
             continue;
         }
-        coder.finish_quantising(quads[0], coefficients, 0);
-        coder.finish_quantising(quads[1], coefficients, 1);
+        const Quad<Twin> quads[2] = {quantiser.quad(0), quantiser.quad(1)};
         stages.end_of(LOSSY ? QUANTIZE : HT_ENCODE);
-        writer.add(coder.code(quads, pair, quad_row == 0, existing));
+        writer.add(coder.code(quads, pair, pair < row_lanes, existing));
         stages.end_of(HT_ENCODE);
     }
-    SegmentLengths lengths = quiet_from > 0 ? writer.finish() : SegmentLengths{};
+    SegmentLengths lengths = quiet_from > 0 ? writer.finish(MelTable(tables.mel)) : SegmentLengths{};
     if (lane_index() == 0) global<SegmentLengths>(part.segment_lengths)[index] = lengths;
     stages.end_of(HT_ENCODE);
     stages.report(tables);
 }
-
-#define CODER_KERNEL(name, ...)                                                                 \
-    extern "C" __global__ __launch_bounds__(256) void name(Tables tables, CoderLaunch launch) { \
-        __VA_ARGS__(tables, launch);                                                            \
-    }
 
 CODER_KERNEL(code_blocks_53_narrow, code_block<u32, false>)
 CODER_KERNEL(code_blocks_53_wide, code_block<u64, false>)

@@ -4,25 +4,41 @@
 #include "tables.cuh"
 
 // `from` is aligned to a word and readable to the end of the word after its last byte.
-INLINE void warp_copy(u8* __restrict__ to, const u8* __restrict__ from, u32 bytes) {
-    const u32 lane = lane_index(), head = min(u32(-reinterpret_cast<u64>(to) % 4), bytes), words = (bytes - head) / 4;
-    const u32* source = reinterpret_cast<const u32*>(from);
-#pragma unroll 4
-    for (u32 i = lane; i < words; i += WARP) {
-        reinterpret_cast<u32*>(to + head)[i] = __funnelshift_r(source[i], source[i + 1], 8 * head);
+INLINE void warp_copy(u8* to, u64 from, u32 bytes) {
+    constexpr u32 AT_ONCE = 4;
+    const u32 lane = lane_index(), head = min(u32(-reinterpret_cast<u64>(to) % 4), bytes), count = (bytes - head) / 4;
+    const u32 loose = lane < head ? lane : lane + 4 * count;
+    const u32 loose_word = loose < bytes ? load<u32>(from, loose / 4) : 0;
+#pragma unroll 1
+    for (u32 start = lane; start < count; start += AT_ONCE * WARP) {
+        u32 words[AT_ONCE];
+#pragma unroll
+        for (u32 i = 0; i < AT_ONCE; i++) {
+            u32 at = min(start + i * WARP, count - 1);
+            words[i] = __funnelshift_r(load<u32>(from, at), load<u32>(from, at + 1), 8 * head);
+        }
+#pragma unroll
+        for (u32 i = 0; i < AT_ONCE; i++) {
+            if (start + i * WARP < count) reinterpret_cast<u32*>(to + head)[start + i * WARP] = words[i];
+        }
     }
-    u32 loose = lane < head ? lane : lane + 4 * words;
-    if (loose < bytes) to[loose] = from[loose];
+    if (loose < bytes) to[loose] = loose_word >> loose % 4 * 8;
 }
 
 // VLC runs backwards from the segment's end, and its first twelve bits give way to Scup.
-INLINE void warp_copy_vlc(u8* __restrict__ end, const u32* __restrict__ from, u32 bytes, u32 scup) {
-#pragma unroll 2
-    for (u32 i = lane_index(); 4 * i < bytes; i += WARP) {
-        u32 word = i > 0 ? from[i] : (from[0] & ~0xFFFu) | (scup & 15) << 8 | scup >> 4;
+INLINE void warp_copy_vlc(u8* __restrict__ end, u64 from, u32 bytes, u32 scup) {
+    constexpr u32 AT_ONCE = 4;
+#pragma unroll 1
+    for (u32 start = lane_index(); 4 * start < bytes; start += AT_ONCE * WARP) {
+        u32 words[AT_ONCE];
 #pragma unroll
-        for (u32 byte = 0; byte < 4; byte++) {
-            if (4 * i + byte < bytes) *(end - 1 - 4 * i - byte) = word >> 8 * byte;
+        for (u32 i = 0; i < AT_ONCE; i++)
+            words[i] = 4 * (start + i * WARP) < bytes ? load<u32>(from, start + i * WARP) : 0;
+        if (start == 0) words[0] = (words[0] & ~0xFFFu) | (scup & 15) << 8 | scup >> 4;
+#pragma unroll
+        for (u32 i = 0; i < 4 * AT_ONCE; i++) {
+            u32 byte = 4 * (start + i / 4 * WARP) + i % 4;
+            if (byte < bytes) *(end - 1 - byte) = words[i / 4] >> i % 4 * 8;
         }
     }
 }
@@ -36,18 +52,17 @@ extern "C" __global__ void gather_packets(const Tables tables) {
         if (item - part.blocks >= part.packets) return;
         u32 packet = part.first_packet + item - part.blocks;
         const PacketPlace place = places[packet];
-        warp_copy(output + place.offset, part.in_scratch<const u8>(tables.packet(packet).header), place.header_length);
+        warp_copy(output + place.offset, part.scratch + tables.packet(packet).header * UNIT, place.header_length);
         return;
     }
-    const u32 index = part.first_block + item;
-    const SegmentLengths lengths = global<const SegmentLengths>(part.segment_lengths)[index];
+    const u32 index = part.first_block + item, offset = load<u32>(part.segment_offsets, index);
+    const SegmentLengths lengths = load<SegmentLengths>(part.segment_lengths, index);
     const Block block = tables.block(index);
     if (!lengths.is_coded()) return;
     const PacketPlace place = places[block.packet];
-    const u8* scratch = part.in_scratch<const u8>(block.scratch);
-    output += place.offset + place.header_length + global<const u32>(part.segment_offsets)[index];
+    const u64 scratch = part.scratch + block.scratch * UNIT;
+    output += place.offset + place.header_length + offset;
     warp_copy(output, scratch, lengths.magsgn);
     warp_copy(output + lengths.magsgn, scratch + block.mel, lengths.mel);
-    const u32* vlc = reinterpret_cast<const u32*>(scratch + block.vlc);
-    warp_copy_vlc(output + lengths.total(), vlc, lengths.vlc, lengths.mel + lengths.vlc);
+    warp_copy_vlc(output + lengths.total(), scratch + block.vlc, lengths.vlc, lengths.mel + lengths.vlc);
 }

@@ -46,6 +46,7 @@ public:
 
     INLINE void mark_coded() const {
         // If an earlier block has marked a node, it takes care of those above.
+#pragma unroll 1
         for (u32 layer = 1, start = 0; layer <= layers; start += layer_size(layer++)) {
             if (atomicMin(nodes + start + place_in(layer), leaf) < leaf) return;
         }
@@ -55,6 +56,7 @@ public:
     INLINE HeaderBits bits(bool is_coded, const Band* bands) const {
         // Counted over the layers from the leaf up: the nodes that are empty, and those that this block is first under.
         u32 empty = !is_coded, first_coded = is_coded;
+#pragma unroll 1
         for (u32 layer = 1, start = 0; layer <= layers; start += layer_size(layer++)) {
             u32 first = nodes[start + place_in(layer)];
             empty += first == NOWHERE;
@@ -104,7 +106,7 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
     }
     has_coded = __syncthreads_or(has_coded);
 
-    BitStream<HeaderRule> stream(buffer[0].words, part.in_scratch<u32>(packet.header));
+    BitStream<HighFirstRule> stream(buffer[0].words, part.in_scratch<u32>(packet.header));
     if (threadIdx.x == 0) put_bits(stream.words, 0, u32(has_coded));
     stream.count = 1;
     u32 body_length = 0;
@@ -132,11 +134,9 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
         __syncthreads();
     }
     if (threadIdx.x >= WARP) return;
-    StreamEnd header = stream.finish();
-    __syncwarp();
-    if (threadIdx.x > 0) return;
-    if (header.last_is_ff) part.in_scratch<u8>(packet.header)[header.bytes++] = 0;
-    global<PacketPlace>(part.packet_places)[index] = {header.bytes, header.bytes + body_length, 0};
+    u32 header_length = stream.finish_without_ff();
+    if (threadIdx.x == 0)
+        global<PacketPlace>(part.packet_places)[index] = {header_length, header_length + body_length, 0};
 }
 
 // Gives each packet its offset, and reports the lengths to the host. A thread block owns a part.

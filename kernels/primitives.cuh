@@ -98,6 +98,14 @@ INLINE u32 warp_prefix_sum(u32 value) {
 
 INLINE u32 warp_last(u32 value) { return __shfl_sync(ALL_LANES, value, WARP - 1); }
 
+INLINE u32 warp_sum(u32 value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(ALL_LANES, value);
+#else
+    return warp_last(warp_prefix_sum(value));
+#endif
+}
+
 constexpr u32 NOWHERE = 0xFFFFFFFF;
 
 // The lowest position, where positions rise with the lane and a lane that has none gives NOWHERE.
@@ -124,6 +132,7 @@ INLINE u32 block_sum_before(u32 value, u32& total) {
 
 // Fills `bytes`, a multiple of 16, with zeros.
 INLINE void warp_clear(void* memory, u32 bytes) {
+#pragma unroll 2
     for (u32 i = lane_index(); i < bytes / sizeof(Chunk); i += WARP) static_cast<Chunk*>(memory)[i] = Chunk{};
 }
 

@@ -8,7 +8,7 @@ struct alignas(8) HalfChunk {
     u32 words[2];
 };
 
-// The coordinate that stands for `at` when the line from `start` to `end` is mirrored at both ends.
+// The row that stands for `at` when those from `start` to `end` are mirrored at both ends.
 INLINE i32 mirrored(i32 at, i32 start, i32 end) {
     while (at < start || at >= end) {
         at = end - start == 1 ? start : at < start ? 2 * start - at : 2 * (end - 1) - at;
@@ -21,6 +21,9 @@ template <class T> struct RowPair {
     T rows[2][COLUMNS];
 };
 
+// Two rows as they came from memory. Loads into these can stay in flight while other rows are lifted.
+typedef RowPair<u32> RawRows;
+
 class RowReader {
     const Channel& channel;
     u64 first_row;  // the address of column 0 in row 0, which need not exist
@@ -28,84 +31,94 @@ class RowReader {
     i32 x, x0, x1;
     u32 wide_step;  // the bytes from one sample to the next, or 0 where wide loads cannot be used
 
-    template <u32 STEP, class Unit> INLINE void read_wide(const u64 (&rows)[2], RowPair<u32>& samples) const {
-        constexpr u32 WORDS = STEP * COLUMNS / 4, UNIT_WORDS = sizeof(Unit) / 4;
-        Unit units[2][WORDS / UNIT_WORDS];
+    template <u32 STEP, class Unit> INLINE void fetch_wide(const u64 (&rows)[2], RawRows& raw) const {
+        constexpr u32 UNIT_WORDS = sizeof(Unit) / 4;
 #pragma unroll
-        for (u32 row = 0; row < 2; row++) {
+        for (u32 i = 0; i < STEP * COLUMNS / 4 * 2; i += UNIT_WORDS) {
+            u32 row = i / (STEP * COLUMNS / 4), word = i % (STEP * COLUMNS / 4);
+            const Unit unit = load<Unit>(rows[row] + x * STEP + 4 * word);
 #pragma unroll
-            for (u32 i = 0; i < WORDS / UNIT_WORDS; i++) units[row][i] = load<Unit>(rows[row] + x * STEP, i);
-        }
-#pragma unroll
-        for (u32 row = 0; row < 2; row++) {
-#pragma unroll
-            for (u32 i = 0; i < COLUMNS; i++) {
-                u32 low = i * STEP / 4, high = (i * STEP + STEP - 1) / 4,
-                    bit = i * STEP % 4 * 8 + (STEP > 1 ? shift : 0);
-                u32 first = units[row][low / UNIT_WORDS].words[low % UNIT_WORDS];
-                u32 second = units[row][high / UNIT_WORDS].words[high % UNIT_WORDS];
-                samples.rows[row][i] = low == high ? first >> bit : u32((u64(second) << 32 | first) >> bit);
+            for (u32 j = 0; j < UNIT_WORDS; j++) {
+                if (STEP < 8) raw.rows[row][word + j] = unit.words[j];
+                // Only the word of each pixel that holds the sample is kept.
+                else if (j % 2 == 0)
+                    raw.rows[row][(word + j) / 2] = channel.field_bytes[0] < 4 ? unit.words[j] : unit.words[j | 1];
             }
         }
     }
 
-    INLINE u32 word_at(u64 address) const {
-        if (channel.word_bytes == 4) return *global<const u32>(address);
-        u32 first = *global<const u8>(address);
-        if (channel.word_bytes == 1) return first;
-        u32 second = *global<const u8>(address + 1);
-        return channel.big_endian ? first << 8 | second : second << 8 | first;
+    template <u32 STEP> INLINE void unpack_wide(const RawRows& raw, RowPair<u32>& samples) const {
+#pragma unroll
+        for (u32 i = 0; i < 2 * COLUMNS; i++) {
+            u32 row = i / COLUMNS, byte = i % COLUMNS * STEP, bit = byte % 4 * 8 + (STEP > 1 ? shift : 0);
+            u32 low = raw.rows[row][byte / 4], high = raw.rows[row][(byte + STEP - 1) / 4];
+            samples.rows[row][i % COLUMNS] = byte % 4 + STEP <= 4 ? low >> bit : u32((u64(high) << 32 | low) >> bit);
+        }
     }
 
-    // For the ends of a line, rows that are not aligned, and groups of several samples.
-    INLINE void read_each(const u64 (&rows)[2], RowPair<u32>& samples) const {
+    // For rows that are not aligned, groups of several samples, and the partial lanes of wide pixels.
+    // A sample lies in one or two aligned words, whatever its size.
+    INLINE void fetch_each(const u64 (&rows)[2], RawRows& raw) const {
+        constexpr i32 AT_ONCE = COLUMNS / 2;
+        const u32 fields = channel.field_count, byte_order = channel.big_endian ? 0x3201 : 0x3210;
 #pragma unroll 1
-        for (i32 i = 0; i < COLUMNS; i++) {
-            u32 column = mirrored(x + i, x0, x1), group = column, field = 0;
-            if (channel.field_count > 1) group = column / channel.field_count, field = column % channel.field_count;
-            u32 offset = group * channel.group_bytes + channel.field_bytes[field];
+        for (i32 first = 0; first < COLUMNS; first += AT_ONCE) {
 #pragma unroll
-            for (u32 row = 0; row < 2; row++) {
-                // Shifting the others along keeps every index constant, and so the samples in registers.
+            for (i32 i = 0; i < AT_ONCE; i++) {
+                u32 column = min(max(x + first + i, x0), x1 - 1);
+                u32 group = fields > 1 ? __umulhi(column, channel.per_field) : column, field = column - group * fields;
+                u32 offset = group * channel.group_bytes + channel.field_bytes[field];
 #pragma unroll
-                for (i32 j = 0; j < COLUMNS - 1; j++) samples.rows[row][j] = samples.rows[row][j + 1];
-                samples.rows[row][COLUMNS - 1] = word_at(rows[row] + offset) >> channel.field_shifts[field];
+                for (u32 row = 0; row < 2; row++) {
+                    u64 start = rows[row] + offset, last = start + channel.word_bytes - 1;
+                    u32 word = __funnelshift_r(load<u32>(start & ~3ull), load<u32>(last & ~3ull), 8 * start);
+                    // Moving the first half down keeps every index constant, and so the samples in registers.
+                    raw.rows[row][i] = raw.rows[row][AT_ONCE + i];
+                    raw.rows[row][AT_ONCE + i] = __byte_perm(word, 0, byte_order) >> channel.field_shifts[field];
+                }
             }
         }
     }
 
 public:
     INLINE RowReader(const Channel& channel, u64 first_row, u32 stride, i32 x, const Level& level)
-        : channel(channel),
-          first_row(first_row),
-          stride(stride),
-          mask(channel.mask),
-          shift(8 * channel.field_bytes[0] + channel.field_shifts[0]),
-          x(x),
-          x0(level.x0),
-          x1(level.x1) {
+        : channel(channel), first_row(first_row), stride(stride), mask(channel.mask), x(x), x0(level.x0), x1(level.x1) {
         u32 step = channel.group_bytes, alignment = step % 2 ? sizeof(HalfChunk) : sizeof(Chunk);
         bool aligned = ((u32(first_row) + x * step) | stride) % alignment == 0;
         bool is_plain = channel.field_count == 1 && !channel.big_endian;
-        wide_step = is_plain && aligned && x >= x0 && x + COLUMNS <= x1 ? step : 0;
+        // One aligned load that holds a sample of the line cannot fault.
+        bool is_readable = step <= 2 || (x >= x0 && x + COLUMNS <= x1);
+        wide_step = is_plain && aligned && is_readable ? step : 0;
+        shift = wide_step ? channel.field_bytes[0] % 4 * 8 + channel.field_shifts[0] : 0;
     }
 
-    // The samples as they are stored: unsigned, around `channel.centre`.
-    INLINE RowPair<u32> read(i32 odd_y, i32 even_y) const {
+    INLINE void fetch(i32 odd_y, i32 even_y, RawRows& raw) const {
         const u64 rows[2] = {first_row + u64(u32(odd_y)) * stride, first_row + u64(u32(even_y)) * stride};
-        RowPair<u32> samples = {};
         if (wide_step == 2)
-            read_wide<2, Chunk>(rows, samples);
+            fetch_wide<2, Chunk>(rows, raw);
         else if (wide_step == 1)
-            read_wide<1, HalfChunk>(rows, samples);
+            fetch_wide<1, HalfChunk>(rows, raw);
         else if (wide_step == 4)
-            read_wide<4, Chunk>(rows, samples);
+            fetch_wide<4, Chunk>(rows, raw);
         else if (wide_step == 3)
-            read_wide<3, HalfChunk>(rows, samples);
+            fetch_wide<3, HalfChunk>(rows, raw);
         else if (wide_step == 8)
-            read_wide<8, Chunk>(rows, samples);
+            fetch_wide<8, Chunk>(rows, raw);
         else
-            read_each(rows, samples);
+            fetch_each(rows, raw);
+    }
+
+    // The samples as they are stored: unsigned, around `channel.centre`. Those outside the line are anything.
+    INLINE RowPair<u32> unpack(const RawRows& raw) const {
+        RowPair<u32> samples;
+        if (wide_step == 2)
+            unpack_wide<2>(raw, samples);
+        else if (wide_step == 1)
+            unpack_wide<1>(raw, samples);
+        else if (wide_step == 3)
+            unpack_wide<3>(raw, samples);
+        else
+            unpack_wide<4>(raw, samples);
 #pragma unroll
         for (u32 i = 0; i < 2 * COLUMNS; i++) samples.rows[i / COLUMNS][i % COLUMNS] &= mask;
         return samples;

@@ -6,7 +6,7 @@
 constexpr u64 UNIT = 16;
 
 struct Channel {
-    u32 plane, group_bytes, field_count, word_bytes, big_endian, mask, centre;
+    u32 plane, group_bytes, field_count, per_field, word_bytes, big_endian, mask, centre;
     u8 field_bytes[6], field_shifts[6];
 };
 
@@ -19,19 +19,19 @@ struct Source {
 
 struct alignas(16) Level {
     i32 x0, y0, x1, y1;
-    i32 anchor;
+    u32 padding;
     u32 input, input_stride;
     i32 input_x0, input_y0;
     u32 output, band_size, stride;
     u32 vertical[4], horizontal[4];
-    float gains[4];
+    u32 gains[4];
 };
 
 struct alignas(16) Block {
     u64 coefficients;
     u32 scratch, packet, stride;
     u16 width, height;
-    u16 band, vlc, events, mel;
+    u16 band, vlc, mel, padding;
 };
 
 struct Grid {
@@ -47,7 +47,7 @@ struct Band {
 };
 
 struct alignas(8) SegmentLengths {
-    u16 magsgn, vlc, mel, events;
+    u16 magsgn, vlc, mel, padding = 0;
 
     INLINE bool is_coded() const { return vlc != 0; }
     INLINE u32 total() const { return magsgn + vlc + mel; }
@@ -63,7 +63,7 @@ struct alignas(16) Part {
     u64 coefficients, scratch, output, bands;
     u64 segment_lengths, segment_offsets, packet_places, report;
     u32 first_tile, tiles, first_block, blocks, first_packet, packets;
-    u32 sampling, padding;
+    u32 sampling_period, padding;
 
     template <class T> INLINE T* in_scratch(u32 units) const { return global<T>(scratch + units * UNIT); }
 };

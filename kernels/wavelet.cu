@@ -31,7 +31,7 @@ struct Reversible {
     }
 
     static constexpr u32 ROUNDED_ZERO = 0;
-    static INLINE u32 rounded(Value value, float, u32 centre) { return value + centre; }
+    static INLINE u32 rounded(Value value, Value gain, u32 centre) { return value * gain + centre; }
 };
 
 struct Irreversible {
@@ -54,7 +54,7 @@ struct Irreversible {
 
     // The bits of the rounding offset, 1.5 * 2^23.
     static constexpr u32 ROUNDED_ZERO = 0x4B400000;
-    static INLINE u32 rounded(Value value, float gain, u32 centre) {
+    static INLINE u32 rounded(Value value, Value gain, u32 centre) {
         return __float_as_uint(__fmaf_rn(value, gain, from_bits(ROUNDED_ZERO + centre)));
     }
 };
@@ -85,27 +85,38 @@ template <class Wavelet> struct ColumnLifter {
     }
 };
 
-template <class Wavelet, class Value>
-INLINE void lift_row(Value (&row)[COLUMNS], const Value (&weights)[Wavelet::STEPS], bool ends_line) {
+// Where the line starts and ends among a lane's columns: out of range in lanes that hold neither end.
+struct LineEnds {
+    i32 first, last;
+};
+
+// Unless RAGGED, a line can start only with a lane's first column, and end only with its last.
+template <class Wavelet, bool RAGGED, class Value>
+INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEPS], LineEnds ends) {
 #pragma unroll
     for (i32 step = 0; step < Wavelet::STEPS; step++) {
-        bool odd = step % 2 == 0;
-        Value outer = odd ? __shfl_down_sync(ALL_LANES, row[0], 1) : __shfl_up_sync(ALL_LANES, row[COLUMNS - 1], 1);
-        if (odd ? ends_line : threadIdx.x == 0) outer = row[odd ? COLUMNS - 2 : 1];
 #pragma unroll
-        for (i32 i = odd; i < COLUMNS; i += 2) {
-            Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
-            row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
+        for (auto& row : pair.rows) {
+            bool odd = step % 2 == 0;
+            Value outer = odd ? __shfl_down_sync(ALL_LANES, row[0], 1) : __shfl_up_sync(ALL_LANES, row[COLUMNS - 1], 1);
+#pragma unroll
+            for (i32 i = odd; i < COLUMNS; i += 2) {
+                Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
+                if (i <= RAGGED && i == ends.first) before = after;
+                if ((RAGGED || i == COLUMNS - 1) && i == ends.last) after = before;
+                row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
+            }
         }
     }
 }
 
 // Stores four values of `row`, SPACING apart.
 template <class Wavelet, class Stored, i32 SPACING>
-INLINE void store_four(u64 address, const typename Wavelet::Value* row, float gain, u32 centre) {
+INLINE void store_four(u64 address, const typename Wavelet::Value* row, u32 gain, u32 centre) {
     u32 values[4];
 #pragma unroll
-    for (i32 i = 0; i < 4; i++) values[i] = Wavelet::rounded(row[i * SPACING], gain, sizeof(Stored) == 2 ? centre : 0);
+    for (i32 i = 0; i < 4; i++)
+        values[i] = Wavelet::rounded(row[i * SPACING], Wavelet::from_bits(gain), sizeof(Stored) == 2 ? centre : 0);
     if (sizeof(Stored) == 2) {
         store(address,
               HalfChunk{{__byte_perm(values[0], values[1], 0x5410), __byte_perm(values[2], values[3], 0x5410)}});
@@ -127,6 +138,7 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
     const Level& level;
     u32 component;
     i32 x;
+    RawRows raw = {};
     StageClock stages;
 
     INLINE RowReader reader(u32 channel_index) const {
@@ -138,15 +150,19 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
         return RowReader(channel, part.coefficients + level.input * UNIT - origin, level.input_stride, x, level);
     }
 
-    INLINE RowPair<Value> read_channel(const RowReader& reader, i32 odd_y, u32 centre) const {
+    INLINE void fetch(const RowReader& reader, i32 odd_y) {
         i32 rows[2] = {odd_y, odd_y + 1};
         if (odd_y < level.y0 || odd_y + PREFETCH_ROWS + 1 >= level.y1) {
 #pragma unroll
             for (i32& y : rows) y = mirrored(y, level.y0, level.y1);
-        } else {
+        } else if (MIXES_COLOURS) {
             reader.announce(odd_y + PREFETCH_ROWS);
         }
-        RowPair<u32> samples = reader.read(rows[0], rows[1]);
+        reader.fetch(rows[0], rows[1], raw);
+    }
+
+    INLINE RowPair<Value> fetched_values(const RowReader& reader, u32 centre) const {
+        RowPair<u32> samples = reader.unpack(raw);
         RowPair<Value> values;
 #pragma unroll
         for (i32 i = 0; i < 2 * COLUMNS; i++) {
@@ -161,7 +177,9 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
         for (u32 term = 0; term < 3; term++) {
             Value weight = Wavelet::from_bits(source.mix_weights[component][term]);
             if (weight == 0) continue;
-            RowPair<Value> values = read_channel(reader(source.mix_channels[component][term]), odd_y, centre);
+            const RowReader channel = reader(source.mix_channels[component][term]);
+            fetch(channel, odd_y);
+            RowPair<Value> values = fetched_values(channel, centre);
             stages.end_of(DEINTERLEAVE);
 #pragma unroll
             for (i32 i = 0; i < 2 * COLUMNS; i++) {
@@ -212,23 +230,28 @@ public:
         // With no levels, both rows and all eight columns go to the one band.
         u32 spread = launch.levels == 0 ? 2 : 1, pair_stride = spread * level.stride;
         u64 address = part.coefficients + level.output * UNIT + u64(first_pair - level.y0 / 2) * pair_stride +
-                      (x - level.anchor) / 2 * spread * sizeof(Stored);
-        bool ends_line = x + COLUMNS == level.x1;
-        // Lanes past the line's end matter only where no lane ends it. The rest read what the first lane does.
-        bool is_needed = x < level.x1 + ((level.x1 - x) % COLUMNS ? COLUMNS : 0);
-        if (!is_needed) x -= threadIdx.x * COLUMNS;
+                      (x - (level.x0 & ~1)) / 2 * spread * sizeof(Stored);
+        const LineEnds ends = {level.x0 - x, level.x1 - 1 - x};
+        const bool is_ragged = __any_sync(ALL_LANES, ends.first == 1 || u32(ends.last) < COLUMNS - 1);
+        // Lanes past the line's end read what the first lane does.
+        if (x >= level.x1) x -= threadIdx.x * COLUMNS;
         const RowReader own = reader(component);
         u32 centre = source.channels[component].centre;
 
         ColumnLifter<Wavelet> columns;
+        if (!MIXES_COLOURS) fetch(own, 2 * first_pair - Wavelet::STEPS - 1);
+#pragma unroll 1
         for (i32 pair = first_pair - Wavelet::STEPS; pair < end_pair; pair++) {
             i32 odd_y = 2 * pair + Wavelet::STEPS - 1;
-            RowPair<Value> input = MIXES_COLOURS ? read_mixed(odd_y, centre) : read_channel(own, odd_y, centre);
+            RowPair<Value> input = MIXES_COLOURS ? read_mixed(odd_y, centre) : fetched_values(own, centre);
+            if (!MIXES_COLOURS) fetch(own, odd_y + 2);
             stages.end_of(MIXES_COLOURS ? MCT : DEINTERLEAVE);
             RowPair<Value> lifted = columns.push(input, vertical);
             if (pair >= first_pair) {
-                lift_row<Wavelet>(lifted.rows[0], horizontal, ends_line);
-                lift_row<Wavelet>(lifted.rows[1], horizontal, ends_line);
+                if (is_ragged)
+                    lift_rows<Wavelet, true>(lifted, horizontal, ends);
+                else
+                    lift_rows<Wavelet, false>(lifted, horizontal, ends);
                 if (stores) store_bands(address, lifted);
                 address += pair_stride;
             }
@@ -249,21 +272,21 @@ INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
 
     i32 first_pair = level.y0 / 2 + blockIdx.y * launch.strip_row_pairs;
     i32 end_pair = min(first_pair + i32(launch.strip_row_pairs), (level.y1 + 1) / 2);
-    i32 left = level.anchor + strip * INNER_LANES * COLUMNS;
-    // The strip before takes this one's second lane too, if the line ends exactly with that lane.
-    bool has_columns = strip == 0 || (left + COLUMNS < level.x1 && left + 2 * COLUMNS != level.x1);
+    i32 left = (level.x0 & ~1) + strip * INNER_LANES * COLUMNS;
+    // The strip before takes this one's second lane too, if the line ends there.
+    bool has_columns = strip == 0 || left + 2 * COLUMNS < level.x1;
     if (level.x0 == level.x1 || level.y0 == level.y1 || first_pair >= end_pair || !has_columns) return;
 
     i32 lane = threadIdx.x, x = left + lane * COLUMNS;
-    bool stores = x < level.x1 && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS == level.x1);
+    bool stores = x < level.x1 && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS >= level.x1);
     const Source& source = global<const Source>(tables.sources)[launch.level > 0];
     Strip<Wavelet, Stored, MIXES_COLOURS> own(launch, source, part, level, component, x);
     own.run(tables, first_pair, end_pair, stores);
 }
 
-#define WAVELET_KERNEL(name, ...)                                                                  \
-    extern "C" __global__ __launch_bounds__(WARP) void name(Tables tables, WaveletLaunch launch) { \
-        transform<__VA_ARGS__>(tables, launch);                                                    \
+#define WAVELET_KERNEL(name, ...)                                                                      \
+    extern "C" __global__ __launch_bounds__(WARP, 20) void name(Tables tables, WaveletLaunch launch) { \
+        transform<__VA_ARGS__>(tables, launch);                                                        \
     }
 
 WAVELET_KERNEL(wavelet_53_narrow, Reversible, u16, false)

@@ -1,6 +1,7 @@
 //! From a back end's packets to a whole codestream, as a rule without moving them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::markers::{self, EOC, TilePartHeader};
 use super::{Plan, Steps};
@@ -21,6 +22,8 @@ impl<T: AsRef<[u8]> + AsMut<[u8]> + Send + 'static> Storage for T {}
 pub struct Body {
     pub storage: Box<dyn Storage>,
     pub packet_lengths: Vec<u32>,
+    /// What the packets were quantised with.
+    pub steps: Arc<Steps>,
 }
 
 impl Body {
@@ -45,10 +48,10 @@ struct Span {
 
 impl Codestream {
     /// `bodies` cover the plan's tiles, in order.
-    pub fn assemble(plan: &Plan, steps: &Steps, mut bodies: Vec<Body>) -> Codestream {
-        let (headers, spans) = tile_parts(plan, &bodies);
+    pub fn assemble(plan: &Plan, mut bodies: Vec<Body>) -> Codestream {
+        let (headers, spans) = tile_parts(plan, bodies.iter().map(|body| &body.packet_lengths[..]));
         let mut leading = Vec::with_capacity(Body::headroom(plan));
-        markers::write_main_header(&mut leading, plan, steps, &headers);
+        markers::write_main_header(&mut leading, plan, &bodies[0].steps, &headers);
 
         let fits_the_gaps = headers[1..].iter().all(|header| header.bytes.len() == TILE_PART_HEADER_BYTES);
         if bodies.len() == 1 && fits_the_gaps {
@@ -74,6 +77,13 @@ impl Codestream {
         Codestream { range: BOX_HEADER_BYTES..joined.len(), storage: Box::new(joined) }
     }
 
+    /// The size that a whole picture's packets will have once assembled.
+    pub fn size(plan: &Plan, steps: &Steps, packet_lengths: &[u32]) -> usize {
+        let (headers, mut leading) = (tile_parts(plan, [packet_lengths]).0, Vec::new());
+        markers::write_main_header(&mut leading, plan, steps, &headers);
+        leading.len() + headers.iter().map(|header| header.length as usize).sum::<usize>() + EOC.len()
+    }
+
     /// The same codestream in a `jp2c` box. Call it once: there is room for one.
     pub fn boxed(mut self) -> Codestream {
         self.range.start -= BOX_HEADER_BYTES;
@@ -96,11 +106,12 @@ impl AsMut<[u8]> for Codestream {
     }
 }
 
-fn tile_parts(plan: &Plan, bodies: &[Body]) -> (Vec<TilePartHeader>, Vec<Span>) {
+/// `bodies` gives the packet lengths of each.
+fn tile_parts<'a>(plan: &Plan, bodies: impl IntoIterator<Item = &'a [u32]>) -> (Vec<TilePartHeader>, Vec<Span>) {
     let (mut headers, mut spans) = (Vec::new(), Vec::new());
     let mut tiles = plan.tiles.iter().zip(0..=u16::MAX);
-    for (body, Body { packet_lengths, .. }) in bodies.iter().enumerate() {
-        let (mut lengths, mut end) = (packet_lengths.as_slice(), Body::headroom(plan));
+    for (body, mut lengths) in bodies.into_iter().enumerate() {
+        let mut end = Body::headroom(plan);
         while !lengths.is_empty() {
             let (tile, tile_index) = tiles.next().expect("a body holds whole tiles of its plan");
             let parts = plan.packets[tile.packets.clone()].chunk_by(|_, next| !next.starts_tile_part);

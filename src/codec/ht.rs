@@ -15,7 +15,7 @@ impl Code {
     }
 
     /// This code and then `next`, in a stream that fills from the lowest bit.
-    fn then(self, next: Code) -> Code {
+    pub fn then(self, next: Code) -> Code {
         Code::new(self.bits | next.bits << self.length, self.length + next.length)
     }
 }

@@ -80,6 +80,8 @@ pub struct BandStep {
 /// The quantisation of every band of every component.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Steps {
+    /// The step of a band of norm 1, in sample units. 0 if lossless.
+    pub base_step: f64,
     pub guard_bits: u32,
     /// For each component, its bands in the order of [`Band::all`].
     pub components: Vec<Vec<BandStep>>,
@@ -103,13 +105,33 @@ impl Steps {
                 let step = BandStep { exponent: bit_planes, mantissa: 0, bit_planes, quantiser: Quantiser::default() };
                 Steps::for_each_band(plan, 1, |_, _| step)
             }
-            Wavelet::Irreversible => {
-                let quality = Quality::new(qfactor, tune, plan.format.depth);
-                Steps::for_each_band(plan, LOSSY_GUARD_BITS, |component, band| {
-                    signalled(plan, band, quality.step(plan, component, band))
-                })
-            }
+            Wavelet::Irreversible => Steps::lossy(plan, Steps::base_step_for(qfactor, plan), tune),
         }
+    }
+
+    /// JPEG's Qfactor for JPEG 2000, from the committee's white paper wg1n100430.
+    pub(super) fn base_step_for(qfactor: f64, plan: &Plan) -> f64 {
+        let scale = if qfactor < 50.0 { 50.0 / qfactor } else { 2.0 * (1.0 - qfactor / 100.0) };
+        let weight_power = ((scale / 0.06).ln() / (0.7f64 / 0.06).ln()).clamp(0.0, 1.0);
+        0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << plan.format.depth) + FRAC_1_SQRT_2
+    }
+
+    pub(super) fn lossy(plan: &Plan, base_step: f64, tune: Tune) -> Steps {
+        let quality = Quality::new(base_step, tune, plan.format.depth);
+        let step = |component, band| signalled(plan, band, quality.step(plan, component, band));
+        Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
+    }
+
+    /// Codes nothing at all, under the shortest header: the last resort of rate control.
+    pub(super) fn blank(plan: &Plan) -> Steps {
+        let range = 1 << plan.precision().range_bits();
+        let step = |_, band| {
+            let step = signalled(plan, band, f64::MAX);
+            let quantiser =
+                Quantiser { offset: range, widest_zero_bin: range, narrowest_zero_bin: range, ..step.quantiser };
+            BandStep { quantiser, ..step }
+        };
+        Steps { base_step: f64::from(range), ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
 
     pub fn band(&self, component: usize, band: Band) -> &BandStep {
@@ -119,7 +141,7 @@ impl Steps {
 
     fn for_each_band(plan: &Plan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
         let bands = |component| Band::all(plan.coding.levels).map(|band| step(component, band)).collect();
-        Steps { guard_bits, components: (0..plan.format.components.len()).map(bands).collect() }
+        Steps { base_step: 0.0, guard_bits, components: (0..plan.format.components.len()).map(bands).collect() }
     }
 }
 
@@ -141,9 +163,8 @@ fn signalled(plan: &Plan, band: Band, wanted: f64) -> BandStep {
     BandStep { exponent, mantissa, bit_planes: LOSSY_GUARD_BITS + exponent - 1, quantiser }
 }
 
-/// JPEG's Qfactor for JPEG 2000, from the committee's white paper wg1n100430.
+/// Shares a base step out among the bands.
 struct Quality {
-    /// The step of a band of norm 1, in sample units.
     base_step: f64,
     /// The power to which the visual weights are raised.
     weight_power: f64,
@@ -151,10 +172,10 @@ struct Quality {
 }
 
 impl Quality {
-    fn new(qfactor: f64, tune: Tune, depth: u32) -> Quality {
-        let scale = if qfactor < 50.0 { 50.0 / qfactor } else { 2.0 * (1.0 - qfactor / 100.0) };
-        let weight_power = ((scale / 0.06).ln() / (0.7f64 / 0.06).ln()).clamp(0.0, 1.0);
-        let base_step = 0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << depth) + FRAC_1_SQRT_2;
+    fn new(base_step: f64, tune: Tune, depth: u32) -> Quality {
+        // The power of the Qfactor that has this step: 0 from Q = 97 up, and 1 from Q = 65 down.
+        let excess = (base_step - FRAC_1_SQRT_2).max(0.0) / f64::from(1u32 << depth);
+        let weight_power = ((excess / 0.006).ln() / (0.028f64 / 0.006).ln()).clamp(0.0, 1.0);
         Quality { base_step, weight_power, tune }
     }
 

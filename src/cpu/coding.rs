@@ -16,7 +16,7 @@ use super::schedule::{Queue, Task, Work};
 use super::segments::Segments;
 use super::transform::{BandPatch, Filter, Irreversible, Reversible, Source, Transformer};
 use crate::codec::geometry::Orientation;
-use crate::codec::{Block, MAX_COMPONENTS, Precision, Wavelet};
+use crate::codec::{Block, MAX_COMPONENTS, Precision, Steps, Wavelet};
 use crate::engine::{Batch, EncodeError, Plane};
 use crate::metrics::{Stage, StageTimes};
 
@@ -37,6 +37,7 @@ pub struct Coding<'a> {
     pub patches: &'a Patches,
     /// For each part.
     pub pictures: &'a [[Plane<'a>; MAX_COMPONENTS]],
+    pub steps: &'a [Arc<Steps>],
     pub band_pool: &'a Arc<Pool>,
     pub segment_pool: &'a Arc<Pool>,
 }
@@ -103,7 +104,7 @@ impl Coding<'_> {
         segments: &mut Segments,
         clock: &mut Clock,
     ) -> Result<(), EncodeError> {
-        let (plan, steps) = (&self.batch.plan, &self.batch.parts[part].steps);
+        let (plan, steps) = (&self.batch.plan, &self.steps[part]);
         for index in self.patches.blocks(id) {
             let Block { area, component, band } = plan.blocks[index];
             let patch = &bands[band.orientation as usize - bands[0].orientation as usize];

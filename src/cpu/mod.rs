@@ -16,7 +16,7 @@ mod transform;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
@@ -27,6 +27,7 @@ use self::packets::Packetiser;
 use self::patches::Patches;
 pub use self::simd::InstructionSet;
 use crate::codec::Plan;
+use crate::codec::rate::StepSearch;
 use crate::engine::{Backend, Batch, EncodeError, Encoded, HostTimes, Measurements, MemoryUse, Slot};
 use crate::metrics::{Stage, StageTimes};
 use crate::workers;
@@ -131,7 +132,9 @@ impl Slot for CpuSlot {
         let takes_turns = self.most_workers < self.workers.current_num_threads();
         let _turn = takes_turns.then(|| lock(&self.shared.turn));
         let (level, band_pool, segment_pool) = (self.instruction_set.level, &self.shared.band_pool, &self.segment_pool);
-        let coding = Coding { level, batch, patches, pictures: &pictures, band_pool, segment_pool };
+        let steps: Vec<_> =
+            batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation).steps().clone()).collect();
+        let coding = Coding { level, batch, patches, pictures: &pictures, steps: &steps, band_pool, segment_pool };
         let coded = schedule::run(self.workers, self.most_workers, patches, &batch.parts, &coding)?;
         let all_coded = Instant::now();
 
@@ -139,7 +142,7 @@ impl Slot for CpuSlot {
         let helpers = if batch.alone || takes_turns { self.most_workers - 1 } else { 0 };
         let output_pool = &self.shared.output_pool;
         let packetiser = Packetiser { workers: self.workers, helpers, output_pool, helped: Mutex::default() };
-        let bodies = packetiser.bodies(batch, coded.iter().map(|coded| &coded.segments))?;
+        let bodies = packetiser.bodies(batch, &steps, coded.iter().map(|coded| &coded.segments))?;
         let end = Instant::now();
 
         let mut stages = StageTimes::default();
@@ -153,6 +156,7 @@ impl Slot for CpuSlot {
             start: coded.iter().filter_map(|coded| coded.started).min().unwrap_or(submit),
             end,
             stages,
+            rate_control: Duration::ZERO,
             fused_stages: if batch.profile_stages { "" } else { Clock::FUSED_STAGES },
             timed_on_gpu: false,
             host: HostTimes { staging, table_building, waiting, ..HostTimes::default() },

@@ -8,7 +8,7 @@ use rayon::ThreadPool;
 use super::buffers::{Pool, lock};
 use super::header::{self, TagTrees};
 use super::segments::Segments;
-use crate::codec::{Body, Plan, TILE_PART_HEADER_BYTES};
+use crate::codec::{Body, Plan, Steps, TILE_PART_HEADER_BYTES};
 use crate::engine::{Batch, EncodeError, Part};
 
 /// A copy of this size outlasts waking a worker.
@@ -27,6 +27,7 @@ impl Packetiser<'_> {
     pub fn bodies<'s>(
         &self,
         batch: &Batch,
+        steps: &[Arc<Steps>],
         coded: impl Iterator<Item = &'s Segments>,
     ) -> Result<Vec<Body>, EncodeError> {
         let blocks: Vec<_> = batch.parts.iter().map(|part| batch.plan.blocks_of(&part.tiles)).collect();
@@ -34,10 +35,16 @@ impl Packetiser<'_> {
         for (part, block, bytes) in coded.flat_map(Segments::iter) {
             segments[part][block - blocks[part].start] = bytes;
         }
-        batch.parts.iter().zip(segments).map(|(part, segments)| self.body(&batch.plan, part, &segments)).collect()
+        batch
+            .parts
+            .iter()
+            .zip(steps)
+            .zip(segments)
+            .map(|((part, steps), segments)| self.body(&batch.plan, part, steps, &segments))
+            .collect()
     }
 
-    fn body(&self, plan: &Plan, part: &Part, segments: &[&[u8]]) -> Result<Body, EncodeError> {
+    fn body(&self, plan: &Plan, part: &Part, steps: &Arc<Steps>, segments: &[&[u8]]) -> Result<Body, EncodeError> {
         let (packets, first_block) = (&plan.packets[plan.packets_of(&part.tiles)], plan.blocks_of(&part.tiles).start);
         let lengths: Vec<_> = segments.iter().map(|segment| segment.len() as u32).collect();
         let (mut headers, mut trees) = (Vec::new(), TagTrees::default());
@@ -47,7 +54,7 @@ impl Packetiser<'_> {
             let (start, gap) = (headers.len(), usize::from(packet.starts_tile_part) * TILE_PART_HEADER_BYTES);
             let lengths = &lengths[packet.blocks.start - first_block..packet.blocks.end - first_block];
             headers.resize(start + gap, 0);
-            header::write(&mut headers, &mut trees, plan, &part.steps, packet, lengths);
+            header::write(&mut headers, &mut trees, plan, steps, packet, lengths);
             packet_lengths.push((headers.len() - start - gap) as u32 + lengths.iter().sum::<u32>());
             header_ranges.push(start..headers.len());
         }
@@ -61,7 +68,7 @@ impl Packetiser<'_> {
         let (headroom, bytes) = (Body::headroom(plan), pieces.iter().map(|piece| piece.len()).sum::<usize>());
         let mut storage = self.output_pool.take(headroom + bytes + Body::TAILROOM)?;
         self.concatenate(&pieces, &mut storage.as_mut()[headroom..]);
-        Ok(Body { storage: Box::new(storage), packet_lengths })
+        Ok(Body { storage: Box::new(storage), packet_lengths, steps: steps.clone() })
     }
 
     fn concatenate(&self, mut pieces: &[&[u8]], mut out: &mut [u8]) {

@@ -12,12 +12,13 @@ pub const LANE_COLUMNS: u32 = 8;
 pub const INNER_LANES: u32 = 30;
 /// The block coder's shared memory: the codeword table, and each warp's bit streams.
 pub const CODEWORD_TABLE_BYTES: u32 = 8192;
-pub const CODER_BUFFER_BYTES: u32 = 4176;
+pub const CODER_BUFFER_BYTES: u32 = 4272;
 pub const MOST_HEADER_THREADS: u32 = 512;
 pub const MOST_HEADER_BITS_A_BLOCK: u64 = 80;
 /// The size of a block's entry in `Part::segment_lengths`, and of a packet's in `Part::packet_places`.
 pub const SEGMENT_LENGTHS_BYTES: u64 = 8;
 pub const PACKET_PLACE_BYTES: u64 = 12;
+pub const CYCLES_BYTES: usize = size_of::<Cycles>().next_multiple_of(UNIT as usize);
 
 /// Where a component's samples lie in a row.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -26,6 +27,8 @@ pub struct Channel {
     pub plane: u32,
     pub group_bytes: u32,
     pub field_count: u32,
+    /// 2^32 over `field_count`, rounded up, to divide by.
+    pub per_field: u32,
     pub word_bytes: u32,
     pub big_endian: u32,
     pub mask: u32,
@@ -52,20 +55,19 @@ pub struct Source {
 pub struct Level {
     /// The input's area: x0, y0, x1, y1.
     pub area: [u32; 4],
-    /// The even column that the first lane starts at.
-    pub anchor: i32,
+    pub padding: u32,
     /// Past the first level: the LL band to read, its stride in bytes, and its first stored column and row.
     pub input: u32,
     pub input_stride: u32,
-    pub input_origin: [i32; 2],
+    pub input_origin: [u32; 2],
     /// LL, HL, LH and HH lie `band_size` apart, with `stride` bytes from row to row.
     pub output: u32,
     pub band_size: u32,
     pub stride: u32,
-    /// The weights of the lifting steps, in the type of `Source::mix_weights`.
+    /// The weights of the lifting steps and the gains of the bands, in the type of `Source::mix_weights`.
     pub vertical: [u32; 4],
     pub horizontal: [u32; 4],
-    pub gains: [f32; 4],
+    pub gains: [u32; 4],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -82,10 +84,10 @@ pub struct Block {
     pub height: u16,
     /// Its entry in `Part::bands`.
     pub band: u16,
-    /// Where its VLC bytes, MEL events and MEL bytes go, in bytes from `scratch`.
+    /// Where its VLC and MEL bytes go, in bytes from `scratch`.
     pub vlc: u16,
-    pub events: u16,
     pub mel: u16,
+    pub padding: u16,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -138,7 +140,7 @@ pub struct Part {
     /// Of each block in its packet's body, as a `u32`.
     pub segment_offsets: u64,
     pub packet_places: u64,
-    /// Host memory for the lengths of the part's packets, from its first.
+    /// Host memory for the lengths of the part's packets, from its first, or for the samples of its blocks.
     pub report: u64,
     pub first_tile: u32,
     pub tiles: u32,
@@ -146,12 +148,13 @@ pub struct Part {
     pub blocks: u32,
     pub first_packet: u32,
     pub packets: u32,
-    pub sampling: u32,
+    /// For a trial of rate control.
+    pub sampling_period: u32,
     pub padding: u32,
 }
 
 /// Every kernel's first parameter: the address of each table.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Tables {
     pub parts: u64,
@@ -193,4 +196,13 @@ pub struct WaveletLaunch {
 #[repr(C)]
 pub struct CoderLaunch {
     pub ring_entries: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct FetchLaunch {
+    pub from: u64,
+    pub to: u64,
+    /// Of `UNIT` bytes.
+    pub chunks: u64,
 }

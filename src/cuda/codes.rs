@@ -1,4 +1,4 @@
-//! The HT codes, packed as kernels/quads.cuh and kernels/mel.cu read them.
+//! The HT codes, packed as kernels/quads.cuh and kernels/mel.cuh read them.
 
 use crate::codec::ht::{self, Code, Mel};
 
@@ -17,21 +17,26 @@ pub fn residuals() -> Vec<u32> {
     (0..2 << 10).map(entry).collect()
 }
 
-/// By state and up to four events, the first in the lowest bit, under a marking bit. Column 0 ends the block.
+/// By state and up to four events, the first in the lowest bit, under a marking bit.
 pub fn mel() -> Vec<u32> {
     const COLUMNS: u32 = 32;
     let states: Vec<Mel> = Mel::states().collect();
+    let in_sending_order = |code: Code| Code { bits: code.bits.reverse_bits().unbounded_shr(32 - code.length), ..code };
     let entry = |mut state: Mel, column: u32| {
         let code = match column.checked_ilog2() {
-            None => state.finish(),
-            Some(events) => (0..events).fold(Code::default(), |sum, event| {
-                let next = state.encode(column >> event & 1 != 0);
-                Code { bits: sum.bits << next.length | next.bits, length: sum.length + next.length }
-            }),
+            Some(events) => {
+                let codes = (0..events).map(|event| in_sending_order(state.encode(column >> event & 1 != 0)));
+                codes.fold(Code::default(), Code::then)
+            }
+            // Column 0 has the code that ends a block, and the state after a whole word of zeros.
+            None => {
+                let ending = state.finish();
+                (0..32).for_each(|_| _ = state.encode(false));
+                ending
+            }
         };
         let row = states.iter().position(|&listed| listed == state).expect("every state is listed") as u32;
-        // A code of 19 bits starts with an event's 0, so 18 hold it.
-        code.bits << 14 | (row * COLUMNS * 4) | code.length
+        code.bits << 12 | (row * COLUMNS) | code.length
     };
     states.iter().flat_map(|&state| (0..COLUMNS).map(move |column| entry(state, column))).collect()
 }

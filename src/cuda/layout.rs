@@ -116,8 +116,8 @@ impl Builder<'_> {
     }
 
     /// The column and the row of a level's bands that are stored first.
-    fn stored_origin(&self, level: &abi::Level) -> [i32; 2] {
-        [level.anchor, level.area[1] as i32 & !1].map(|at| at >> self.halving())
+    fn stored_origin(&self, level: &abi::Level) -> [u32; 2] {
+        [level.area[0], level.area[1]].map(|at| (at & !1) >> self.halving())
     }
 
     fn take_scratch(&mut self, bytes: u64) -> u32 {
@@ -130,51 +130,56 @@ impl Builder<'_> {
         let mut before = abi::Level::default();
         for index in 0..launched_levels(self.plan) {
             let area = component.reduced(index);
-            // The first lane mirrors at its own first column, so an odd start needs a whole lane of halo.
-            let anchor = area.x0 as i32 - if area.x0 % 2 == 1 { 1 + LANE_COLUMNS as i32 } else { 0 };
-            let columns = (area.x1 as i32 - anchor) as u32;
-            let (lanes, row_pairs) = (columns.div_ceil(LANE_COLUMNS), area.y1.div_ceil(2) - area.y0 / 2);
+            let (lanes, row_pairs) =
+                ((area.x1 - (area.x0 & !1)).div_ceil(LANE_COLUMNS), area.y1.div_ceil(2) - area.y0 / 2);
             let row_bytes = (lanes * LANE_COLUMNS * self.plan.precision().bytes() as u32) >> self.halving();
             let stride = row_bytes.next_multiple_of(ROW_ALIGNMENT);
             let band_bytes = u64::from(stride) * u64::from((2 * row_pairs) >> self.halving());
-            let lifted = if self.plan.coding.levels == 0 { Size::new(1, 1) } else { area.size() };
             before = abi::Level {
                 area: [area.x0, area.y0, area.x1, area.y1],
-                anchor,
+                padding: 0,
                 input: before.output,
                 input_stride: before.stride,
                 input_origin: self.stored_origin(&before),
                 output: (self.end.coefficients / UNIT) as u32,
                 band_size: (band_bytes / UNIT) as u32,
                 stride,
-                vertical: self.lifting_weights(area.height()),
+                vertical: self.vertical_weights(area.height()),
                 horizontal: self.lifting_weights(area.width()),
-                gains: band_gains(lifted, if index == 0 { self.fraction_bits() } else { 0 }),
+                gains: self.gains(area.size(), index == 0),
             };
             self.entries.levels.push(before);
             self.end.coefficients += band_bytes << (2 * self.halving());
 
-            let outer_lanes = 1 + u32::from(columns.is_multiple_of(LANE_COLUMNS));
             let shape = &mut self.level_shapes[index as usize];
-            shape.strips_across =
-                shape.strips_across.max(lanes.saturating_sub(outer_lanes).div_ceil(INNER_LANES).max(1));
+            shape.strips_across = shape.strips_across.max(lanes.saturating_sub(2).div_ceil(INNER_LANES).max(1));
             shape.row_pairs = shape.row_pairs.max(row_pairs.max(1));
         }
     }
 
-    fn fraction_bits(&self) -> u32 {
-        if self.plan.wavelet == Wavelet::Irreversible { self.plan.fraction_bits() } else { 0 }
+    /// Lines that are not lifted go through the same steps as any other, with weights of 0.
+    fn lifting_weights(&self, length: u32) -> [u32; 4] {
+        match self.plan.wavelet {
+            _ if self.plan.coding.levels == 0 || length == 1 => [0; 4],
+            Wavelet::Reversible => [-1, 1, 0, 0].map(i32::cast_unsigned),
+            Wavelet::Irreversible => LIFTING.map(f32::to_bits),
+        }
     }
 
-    /// The special lines go through the same steps as any other, with weights that have the effect wanted.
-    fn lifting_weights(&self, length: u32) -> [u32; 4] {
-        match (self.plan.wavelet, length) {
-            _ if self.plan.coding.levels == 0 => [0; 4],
-            // Both neighbours are the sample itself, so this doubles it if it is odd.
-            (Wavelet::Reversible, 1) => [1, 0, 0, 0],
-            (Wavelet::Reversible, _) => [-1, 1, 0, 0].map(i32::cast_unsigned),
-            (Wavelet::Irreversible, 1) => [0; 4],
-            (Wavelet::Irreversible, _) => LIFTING.map(f32::to_bits),
+    /// 5/3 doubles a lone odd row before the rows are lifted. Both its neighbours are the row itself, so a weight does that.
+    fn vertical_weights(&self, height: u32) -> [u32; 4] {
+        let doubles = self.plan.wavelet == Wavelet::Reversible && self.plan.coding.levels > 0 && height == 1;
+        if doubles { [1, 0, 0, 0] } else { self.lifting_weights(height) }
+    }
+
+    fn gains(&self, input: Size, is_first_level: bool) -> [u32; 4] {
+        let lifted = if self.plan.coding.levels == 0 { Size::new(1, 1) } else { input };
+        match self.plan.wavelet {
+            Wavelet::Reversible if lifted.width == 1 => [1, 2, 1, 2],
+            Wavelet::Reversible => [1; 4],
+            Wavelet::Irreversible => {
+                band_gains(lifted, if is_first_level { self.plan.fraction_bits() } else { 0 }).map(f32::to_bits)
+            }
         }
     }
 
@@ -220,17 +225,16 @@ impl Builder<'_> {
         let level = self.entries.levels[first_level + block.band.level.saturating_sub(1) as usize];
         let [x, y] = self.stored_origin(&level);
         let band = (u64::from(level.output) + block.band.orientation as u64 * u64::from(level.band_size)) * UNIT;
-        let row = (block.area.y0 as i32 - y) as u64 * u64::from(level.stride);
-        let column = (block.area.x0 as i32 - x) as u64 * self.plan.precision().bytes() as u64;
+        let row = u64::from(block.area.y0 - y) * u64::from(level.stride);
+        let column = u64::from(block.area.x0 - x) * self.plan.precision().bytes() as u64;
 
         let size = block.area.size();
         let quads = size.div_ceil(Size::new(2, 2)).area() as u64;
         let event_count = quads + u64::from(size.width.div_ceil(4));
         let vlc = stuffed_bytes(size.area() as u64 * u64::from(self.plan.max_bit_planes()));
-        let events = vlc + stuffed_bytes(12 + 15 * quads);
-        let mel = events + event_count.div_ceil(32) * 4;
+        let mel = vlc + stuffed_bytes(12 + 15 * quads);
         let mel_bytes = stuffed_bytes(6 * event_count + 1);
-        self.end.output += events + mel_bytes;
+        self.end.output += mel + mel_bytes;
         let entry = abi::Block {
             coefficients: band + row + column,
             scratch: self.take_scratch(mel + mel_bytes),
@@ -240,8 +244,8 @@ impl Builder<'_> {
             height: size.height as u16,
             band: self.band_entry(block),
             vlc: vlc as u16,
-            events: events as u16,
             mel: mel as u16,
+            padding: 0,
         };
         self.entries.blocks.push(entry);
     }

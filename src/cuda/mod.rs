@@ -3,10 +3,13 @@
 mod abi;
 mod codes;
 mod driver;
-mod launches;
+mod graphs;
 mod layout;
+mod mailbox;
 mod output;
 mod program;
+mod run;
+mod script;
 mod slot;
 mod sources;
 mod timeline;
@@ -27,7 +30,7 @@ use output::OutputPool;
 use program::Program;
 
 /// A batch of this many samples for each multiprocessor is long beside its launches and its serial kernels.
-const SAMPLES_A_MULTIPROCESSOR: usize = 250_000;
+const SAMPLES_A_MULTIPROCESSOR: usize = 500_000;
 
 pub struct CudaBackend(Arc<Shared>);
 

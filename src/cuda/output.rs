@@ -1,6 +1,7 @@
 //! The pinned chunks that packets are downloaded into, and that become output buffers.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use super::driver::{Gpu, Pinned};
 use super::lock;
@@ -28,28 +29,35 @@ struct Lent {
 }
 
 impl OutputPool {
-    /// At least `bytes`, and whether that took no allocation.
-    pub fn take(&self, gpu: &Arc<Gpu>, bytes: usize) -> Result<(Box<dyn Storage>, bool), EncodeError> {
+    /// At least `bytes`, and in `allocating` the time for any new memory.
+    pub fn take(
+        &self,
+        gpu: &Arc<Gpu>,
+        bytes: usize,
+        allocating: &mut Duration,
+    ) -> Result<Box<dyn Storage>, EncodeError> {
         let lend = |chunk| Box::new(Lent { chunk: Some(chunk), pool: Arc::downgrade(&self.0) });
         let mut chunks = lock(&self.0);
         let sizes = chunks.free.iter().map(|chunk| chunk.as_ref().len()).enumerate();
         if let Some((index, _)) = sizes.filter(|&(_, size)| size >= bytes).min_by_key(|&(_, size)| size) {
-            return Ok((lend(chunks.free.swap_remove(index)), true));
+            return Ok(lend(chunks.free.swap_remove(index)));
         }
+        let began = Instant::now();
         // Pinning is slow, so a chunk leaves room for the frames to grow.
         let size = (bytes + bytes / 2).next_multiple_of(SMALLEST_CHUNK);
         // All that is free is too small. Freeing stalls the GPU, so it is done only to make room.
         let outgrown =
             if chunks.bytes + size > MOST_PINNED_BYTES { std::mem::take(&mut chunks.free) } else { Vec::new() };
         chunks.bytes -= outgrown.iter().map(|chunk| chunk.as_ref().len()).sum::<usize>();
-        if chunks.bytes + size > MOST_PINNED_BYTES {
-            drop(chunks);
-            return Ok((Box::new(vec![0; bytes]), false));
-        }
-        chunks.bytes += size;
+        let has_room = chunks.bytes + size <= MOST_PINNED_BYTES;
+        chunks.bytes += if has_room { size } else { 0 };
         drop((chunks, outgrown));
-        let chunk = gpu.alloc_pinned(size).inspect_err(|_| lock(&self.0).bytes -= size)?;
-        Ok((lend(chunk), false))
+        let storage: Box<dyn Storage> = match has_room {
+            true => lend(gpu.alloc_pinned(size).inspect_err(|_| lock(&self.0).bytes -= size)?),
+            false => Box::new(vec![0; bytes]),
+        };
+        *allocating += began.elapsed();
+        Ok(storage)
     }
 
     pub fn pinned_bytes(&self) -> usize {

@@ -26,10 +26,11 @@ impl Blob {
 }
 
 pub struct Kernels {
+    pub fetch_description: Kernel,
     pub first_level: Kernel,
     pub later_level: Kernel,
+    pub sample_blocks: Kernel,
     pub code_blocks: Kernel,
-    pub code_mel: Kernel,
     pub write_packet_headers: Kernel,
     pub place_packets: Kernel,
     pub gather_packets: Kernel,
@@ -82,10 +83,11 @@ impl Kernels {
         let precision = if plan.precision() == Precision::Narrow { "narrow" } else { "wide" };
         let colour = if plan.has_colour_transform() { "colour_" } else { "" };
         Ok(Kernels {
+            fetch_description: module.kernel("fetch_description")?,
             first_level: module.kernel(&format!("{colour}wavelet_{wavelet}_{precision}"))?,
             later_level: module.kernel(&format!("wavelet_{wavelet}_{precision}"))?,
+            sample_blocks: module.kernel(&format!("sample_blocks_{precision}"))?,
             code_blocks: module.kernel(&format!("code_blocks_{wavelet}_{precision}"))?,
-            code_mel: module.kernel("code_mel")?,
             write_packet_headers: module.kernel("write_packet_headers")?,
             place_packets: module.kernel("place_packets")?,
             gather_packets: module.kernel("gather_packets")?,

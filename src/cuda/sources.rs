@@ -30,6 +30,7 @@ fn input_channel(format: &Format, component: &Component) -> Channel {
         plane: component.plane as u32,
         group_bytes: component.group_bytes as u32,
         field_count: component.fields.len() as u32,
+        per_field: (u32::MAX / component.fields.len() as u32).wrapping_add(1),
         word_bytes: format.word_bytes() as u32,
         big_endian: format.big_endian.into(),
         mask: (1 << format.depth) - 1,

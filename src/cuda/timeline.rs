@@ -8,72 +8,102 @@ use super::driver::{Current, Event, Gpu, Stream};
 use crate::engine::EncodeError;
 use crate::metrics::{Stage, StageTimes};
 
-#[derive(Clone, Copy)]
+/// The end of a piece of work, which took the time since the mark before.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
+    /// The stream was idle, or busy with no work of this batch's: at the start, and once the host has read a report.
     Start,
+    Resumed,
     Uploaded,
+    Described,
     /// Only with `profile-stages`.
     FirstLevel,
     Transformed,
+    Sampled,
     Coded,
-    Gathered,
-    /// The host has read the sizes, which takes it a moment after `Gathered`.
-    Downloading,
-    End,
+    Packetized,
+    Downloaded,
 }
 
-const MARKS: usize = Mark::End as usize + 1;
+const MARKS: usize = Mark::Downloaded as usize + 1;
 
 pub struct Timeline {
     events: Vec<Event>,
-    /// When the host recorded each.
-    recorded: [Instant; MARKS],
+    /// The marks on the stream whose times have not been read.
+    pending: Vec<Mark>,
+    spent: [Duration; MARKS],
+    /// Since `Start`, of the last mark that was read.
+    reached: Duration,
+    start: Instant,
+    resumed: Instant,
 }
 
 pub struct Times {
     pub start: Instant,
     pub end: Instant,
     pub stages: StageTimes,
+    pub sampling: Duration,
 }
 
 impl Timeline {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Timeline, EncodeError> {
         let events = (0..MARKS).map(|_| Event::new(gpu, true)).collect::<Result<_, _>>()?;
-        Ok(Timeline { events, recorded: [Instant::now(); MARKS] })
+        let (pending, spent, reached) = Default::default();
+        Ok(Timeline { events, pending, spent, reached, start: Instant::now(), resumed: Instant::now() })
+    }
+
+    pub fn event(&self, mark: Mark) -> &Event {
+        &self.events[mark as usize]
+    }
+
+    /// A graph is about to record this mark.
+    pub fn expect(&mut self, mark: Mark) {
+        self.pending.push(mark);
     }
 
     pub fn mark(&mut self, current: &Current, stream: &Stream, mark: Mark) -> Result<(), EncodeError> {
-        self.recorded[mark as usize] = Instant::now();
-        stream.record(current, &self.events[mark as usize])
+        match mark {
+            Mark::Start => {
+                (self.pending, self.spent, self.reached, self.start) =
+                    (Vec::new(), [Duration::ZERO; _], Duration::ZERO, Instant::now())
+            }
+            Mark::Resumed => self.resumed = Instant::now(),
+            _ => {}
+        }
+        self.pending.extend(Some(mark).filter(|&mark| mark != Mark::Start));
+        stream.record(current, self.event(mark))
     }
 
-    /// Call it once the stream is idle. With `cycles`, fused stages share their kernel's time as they shared its cycles.
-    pub fn times(&self, current: &Current, cycles: Option<Cycles>) -> Result<Times, EncodeError> {
-        let now = Instant::now();
-        let at = |mark: Mark| self.events[mark as usize].since(current, &self.events[Mark::Start as usize]);
-        let (uploaded, transformed, coded) = (at(Mark::Uploaded)?, at(Mark::Transformed)?, at(Mark::Coded)?);
-        let (gathered, downloading, end) = (at(Mark::Gathered)?, at(Mark::Downloading)?, at(Mark::End)?);
-
-        let mut stages = StageTimes::default();
-        stages[Stage::Upload] = uploaded;
-        stages[Stage::Dwt] = transformed.saturating_sub(uploaded);
-        stages[Stage::HtEncode] = coded.saturating_sub(transformed);
-        stages[Stage::Packetize] = gathered.saturating_sub(coded);
-        stages[Stage::Download] = end.saturating_sub(downloading);
-        if let Some(Cycles { deinterleave, mct, first_level, quantize, ht_encode }) = cycles {
-            let first_launch = at(Mark::FirstLevel)?.saturating_sub(uploaded);
-            let share = |time: Duration, part: u64, whole: u64| time.mul_f64(part as f64 / whole.max(1) as f64);
-            stages[Stage::Deinterleave] = share(first_launch, deinterleave, deinterleave + mct + first_level);
-            stages[Stage::Mct] = share(first_launch, mct, deinterleave + mct + first_level);
-            stages[Stage::Dwt] = stages[Stage::Dwt].saturating_sub(stages[Stage::Deinterleave] + stages[Stage::Mct]);
-            stages[Stage::Quantize] = share(stages[Stage::HtEncode], quantize, quantize + ht_encode);
-            stages[Stage::HtEncode] = stages[Stage::HtEncode].saturating_sub(stages[Stage::Quantize]);
+    /// Reads the marks so far, which frees them to be recorded again. The stream must have passed them.
+    pub fn read(&mut self, current: &Current) -> Result<(), EncodeError> {
+        for mark in std::mem::take(&mut self.pending) {
+            let at = self.event(mark).since(current, self.event(Mark::Start))?.max(self.reached);
+            self.spent[mark as usize] += at - std::mem::replace(&mut self.reached, at);
+            // An event cannot happen before it is recorded, and on an idle stream it happens within
+            // microseconds. That ties the GPU's clock to the host's anew for each batch, so nothing drifts.
+            if mark == Mark::Resumed {
+                self.start = self.resumed.checked_sub(at).map_or(self.start, |start| start.max(self.start));
+            }
         }
+        Ok(())
+    }
 
-        // An event cannot happen before it is recorded, and these two are recorded on an idle stream, so
-        // they happen within microseconds. The later estimate is the better. Nothing here can drift.
-        let [submitted, download_submitted] = [Mark::Start, Mark::Downloading].map(|mark| self.recorded[mark as usize]);
-        let start = download_submitted.checked_sub(downloading).map_or(submitted, |start| start.max(submitted));
-        Ok(Times { start, end: (start + end).min(now), stages })
+    /// With `cycles`, fused stages share their kernel's time as they shared its cycles.
+    pub fn times(&self, cycles: Option<Cycles>) -> Times {
+        let spent = |mark: Mark| self.spent[mark as usize];
+        let share = |mark: Mark, part: u64, whole: u64| spent(mark).mul_f64(part as f64 / whole.max(1) as f64);
+        let Cycles { deinterleave, mct, first_level, quantize, ht_encode } = cycles.unwrap_or_default();
+        let mut stages = StageTimes::default();
+        stages[Stage::Upload] = spent(Mark::Uploaded);
+        stages[Stage::Deinterleave] = share(Mark::FirstLevel, deinterleave, deinterleave + mct + first_level);
+        stages[Stage::Mct] = share(Mark::FirstLevel, mct, deinterleave + mct + first_level);
+        stages[Stage::Dwt] = (spent(Mark::FirstLevel) + spent(Mark::Transformed))
+            .saturating_sub(stages[Stage::Deinterleave] + stages[Stage::Mct]);
+        stages[Stage::Quantize] = share(Mark::Coded, quantize, quantize + ht_encode);
+        stages[Stage::HtEncode] = spent(Mark::Coded).saturating_sub(stages[Stage::Quantize]);
+        stages[Stage::Packetize] = spent(Mark::Packetized);
+        stages[Stage::Download] = spent(Mark::Downloaded);
+        let end = (self.start + self.reached).min(Instant::now());
+        Times { start: self.start, end, stages, sampling: spent(Mark::Sampled) }
     }
 }

@@ -8,7 +8,8 @@ use crate::engine::EncodeError;
 
 /// Far longer than the largest batch takes on the slowest GPU, even behind other programs' work.
 const DEADLINE: Duration = Duration::from_secs(20);
-/// A sleep overshoots by about 100 µs, which a lone frame would feel. Spinning this long for each
+const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
+/// A lone frame would feel the overshoot. Spinning this long for each
 /// batch costs a 60 fps stream at most 2.4% of a core.
 const SPIN_BUDGET: Duration = Duration::from_micros(400);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
@@ -18,25 +19,25 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 pub struct Waiter<'a> {
     gpu: &'a Arc<Gpu>,
     spin_left: Duration,
+    /// The work cannot be done earlier, so the spinning is kept for later.
+    pub not_before: Instant,
     pub waited: Duration,
 }
 
 impl<'a> Waiter<'a> {
     /// Spinning pays only for a batch that is `alone`: other batches hide a late wake-up.
     pub fn new(gpu: &'a Arc<Gpu>, alone: bool) -> Waiter<'a> {
-        Waiter { gpu, spin_left: if alone { SPIN_BUDGET } else { Duration::ZERO }, waited: Duration::ZERO }
-    }
-
-    /// Keeps the spinning for after a time before which the work cannot be done.
-    pub fn sleep_until(&mut self, earliest_end: Instant) {
-        let start = Instant::now();
-        if earliest_end > start + 5 * SHORTEST_SLEEP {
-            std::thread::sleep(earliest_end - start - 2 * SHORTEST_SLEEP);
-            self.waited += start.elapsed();
+        Waiter {
+            gpu,
+            spin_left: if alone { SPIN_BUDGET } else { Duration::ZERO },
+            not_before: Instant::now(),
+            waited: Duration::ZERO,
         }
     }
 
     pub fn until_idle(&mut self, current: &Current, stream: &Stream) -> Result<(), EncodeError> {
+        let called = Instant::now();
+        std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));
         let start = Instant::now();
         while !stream.is_idle(current)? {
             match start.elapsed() {
@@ -49,9 +50,8 @@ impl<'a> Waiter<'a> {
                 }
             }
         }
-        let waited = start.elapsed();
-        self.spin_left = self.spin_left.saturating_sub(waited);
-        self.waited += waited;
+        self.spin_left = self.spin_left.saturating_sub(start.elapsed());
+        self.waited += called.elapsed();
         Ok(())
     }
 }

@@ -3,19 +3,21 @@
 use std::ops::Range;
 
 use super::abi::{self, PACKET_PLACE_BYTES, SEGMENT_LENGTHS_BYTES};
+use super::driver::Current;
 use super::layout::Layout;
-use super::upload::Window;
+use super::upload::{Transfer, Window};
 use crate::codec::Plan;
+use crate::engine::{Batch, EncodeError};
 
 const REGION_ALIGNMENT: u64 = 256;
 
 /// Hands out regions, one after another.
-pub struct Arena {
-    pub end: u64,
+struct Arena {
+    end: u64,
 }
 
 impl Arena {
-    pub fn take(&mut self, bytes: u64) -> u64 {
+    fn take(&mut self, bytes: u64) -> u64 {
         let start = self.end;
         self.end += bytes.next_multiple_of(REGION_ALIGNMENT);
         start
@@ -27,7 +29,7 @@ impl Arena {
     }
 
     /// A part's working memory. Its input, bands and report are left for the caller to fill in.
-    pub fn take_part(&mut self, plan: &Plan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
+    fn take_part(&mut self, plan: &Plan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
         let (start, size) = layout.span(tiles);
         let (blocks, packets) = (plan.blocks_of(tiles), plan.packets_of(tiles));
         // The coefficients are spent by the time that the packets are gathered.
@@ -61,4 +63,46 @@ pub fn bytes_per_tile(plan: &Plan, layout: &Layout) -> u64 {
         arena.end
     };
     (0..plan.tiles.len()).map(bytes).max().unwrap_or(0)
+}
+
+/// A batch, placed in a workspace.
+#[derive(Default)]
+pub struct Placed<'a> {
+    /// But for their bands and reports.
+    pub parts: Vec<abi::Part>,
+    pub pinned: Vec<Transfer<'a>>,
+    pub pageable: Vec<Transfer<'a>>,
+    /// Those that may still be writing the input.
+    pub upstream_streams: Vec<usize>,
+    pub end: u64,
+}
+
+impl<'a> Placed<'a> {
+    pub fn new(current: &Current, batch: &'a Batch, layout: &Layout, start: u64) -> Result<Placed<'a>, EncodeError> {
+        let (mut arena, mut placed) = (Arena { end: start }, Placed::default());
+        for part in &batch.parts {
+            let mut entry = arena.take_part(&batch.plan, layout, &part.tiles);
+            if let Some(planes) = part.pixels.on_device() {
+                (entry.planes, entry.strides) = (planes.addresses, planes.strides.map(|stride| stride as u32));
+                if !placed.upstream_streams.contains(&planes.stream) {
+                    placed.upstream_streams.push(planes.stream);
+                }
+            } else {
+                for (index, &plane) in part.pixels.on_host()?[..batch.plan.format.plane_count()].iter().enumerate() {
+                    let window = Window::new(&batch.plan, &part.tiles, index);
+                    let (rows, address, pitch) = (window.of(plane), arena.take(window.size() as u64), window.pitch());
+                    (entry.planes[index], entry.strides[index]) = (window.plane_origin(address), pitch as u32);
+                    let transfers =
+                        if current.is_pinned(rows.bytes) { &mut placed.pinned } else { &mut placed.pageable };
+                    transfers.push(Transfer { rows, address, pitch });
+                }
+            }
+            placed.parts.push(entry);
+        }
+        Ok(Placed { end: arena.end, ..placed })
+    }
+
+    pub fn bytes_uploaded(&self) -> usize {
+        self.pinned.iter().chain(&self.pageable).map(Transfer::size).sum()
+    }
 }

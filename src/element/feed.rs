@@ -16,7 +16,7 @@ use super::logging::CAT;
 use super::output::{Downstream, Failure, Label};
 use super::pixels::Reader;
 use super::properties::{Live, Properties, Quality};
-use crate::codec::{Plan, SettingError, Settings, Steps};
+use crate::codec::{Plan, Quantisation, SettingError, Settings, Steps};
 use crate::cuda::Gpu;
 use crate::engine::{Engine, Picture, Scheduling};
 
@@ -145,7 +145,11 @@ impl Feed {
 
         let mut picture = |first_line| -> Result<Picture, Failure> {
             let pixels = Arc::new(self.reader.picture(&frame.buffer, layout, first_line, choice.context.as_ref())?);
-            Ok(Picture { pixels, steps: steps.clone(), profile_stages: live.profile_stages })
+            Ok(Picture {
+                pixels,
+                quantisation: Quantisation::Fixed(steps.clone()),
+                profile_stages: live.profile_stages,
+            })
         };
         if layout.scan != Scan::SplitFrames {
             return Ok(target.engine.submit(picture(0)?, label)?);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::codec::{Body, MAX_COMPONENTS, Plan, Steps};
+use crate::codec::{Body, MAX_COMPONENTS, Plan, Quantisation};
 use crate::metrics::StageTimes;
 
 /// The most frames, or parts of frames, in one batch.
@@ -57,7 +57,7 @@ pub trait Pixels: Send + Sync {
 #[derive(Clone)]
 pub struct Part {
     pub pixels: Arc<dyn Pixels>,
-    pub steps: Arc<Steps>,
+    pub quantisation: Quantisation,
     pub tiles: Range<usize>,
 }
 
@@ -91,6 +91,8 @@ pub struct Measurements {
     pub start: Instant,
     pub end: Instant,
     pub stages: StageTimes,
+    /// In sizing samples. Coding a picture again counts in the stages.
+    pub rate_control: Duration,
     /// As in `deinterleave+mct+dwt,quantize+ht-encode`. The last of a group carries its time.
     pub fused_stages: &'static str,
     pub timed_on_gpu: bool,

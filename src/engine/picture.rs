@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{HostTimes, Measurements, MemoryUse, Part, Pixels};
-use crate::codec::{Body, Codestream, Plan, Steps};
+use crate::codec::{Body, Codestream, Plan, Quantisation};
 use crate::metrics::{Bottleneck, Stage, StageTimes};
 
 /// What one codestream is made from.
 pub struct Picture {
     pub pixels: Arc<dyn Pixels>,
-    pub steps: Arc<Steps>,
+    pub quantisation: Quantisation,
     pub profile_stages: bool,
 }
 
@@ -141,8 +141,8 @@ impl Piece {
     }
 
     pub fn part(&self) -> Part {
-        let Picture { pixels, steps, .. } = &self.of.picture;
-        Part { pixels: pixels.clone(), steps: steps.clone(), tiles: self.tiles.clone() }
+        let Picture { pixels, quantisation, .. } = &self.of.picture;
+        Part { pixels: pixels.clone(), quantisation: quantisation.clone(), tiles: self.tiles.clone() }
     }
 
     /// Gives the codestream if this was the picture's last piece.
@@ -159,7 +159,7 @@ impl Piece {
         }
         gathered.bodies.sort_unstable_by_key(|&(first_tile, _)| first_tile);
         let bodies = gathered.bodies.drain(..).map(|(_, body)| body).collect();
-        let codestream = Codestream::assemble(plan, &self.of.picture.steps, bodies);
+        let codestream = Codestream::assemble(plan, bodies);
         Some(Finished { codestream, complete: Instant::now(), work })
     }
 }

@@ -67,7 +67,7 @@ fn slots_work_at_once_on_batches_of_several_frames() {
         let mut slot = backend.new_slot().unwrap();
         for _ in 0..4 {
             for ((body, job), wanted) in slot.encode(&batch).unwrap().bodies.into_iter().zip(&jobs).zip(&wanted) {
-                assert!(Codestream::assemble(&job.plan, &job.steps, vec![body]).as_ref() == wanted);
+                assert!(Codestream::assemble(&job.plan, vec![body]).as_ref() == wanted);
             }
         }
     };
@@ -117,7 +117,7 @@ fn profiling_times_each_stage_that_has_work() {
         assert_eq!(fused.measurements.fused_stages, "deinterleave+mct+dwt,quantize+ht-encode");
         assert_eq!((timed_stages(&apart.measurements).as_slice(), apart.measurements.fused_stages), (stages, ""));
         assert_eq!((fused.measurements.cache_hit, apart.measurements.cache_hit), (false, true));
-        let [fused, apart] = [fused, apart].map(|encoded| Codestream::assemble(&job.plan, &job.steps, encoded.bodies));
+        let [fused, apart] = [fused, apart].map(|encoded| Codestream::assemble(&job.plan, encoded.bodies));
         assert!(fused.as_ref() == apart.as_ref());
     }
 }

@@ -32,7 +32,12 @@ impl Job {
         let runs = (0..all).step_by(boundary).flat_map(|first| {
             (first..first + boundary).step_by(run).map(move |start| start..(start + run).min(first + boundary))
         });
-        runs.map(|tiles| Part { pixels: self.pixels.clone(), steps: self.steps.clone(), tiles }).collect()
+        runs.map(|tiles| Part {
+            pixels: self.pixels.clone(),
+            quantisation: gsthtj2k::codec::Quantisation::Fixed(self.steps.clone()),
+            tiles,
+        })
+        .collect()
     }
 
     pub fn batch(&self, parts: &[Part]) -> Batch {
@@ -47,7 +52,7 @@ impl Job {
     pub fn encode_in_parts(&self, slot: &mut dyn Slot, tiles_a_part: usize) -> Vec<u8> {
         let parts = self.parts(tiles_a_part);
         let bodies = parts.chunks(MAX_BATCH_PARTS).flat_map(|parts| slot.encode(&self.batch(parts)).unwrap().bodies);
-        Codestream::assemble(&self.plan, &self.steps, bodies.collect()).as_ref().to_vec()
+        Codestream::assemble(&self.plan, bodies.collect()).as_ref().to_vec()
     }
 }
 

@@ -10,9 +10,10 @@ mod machine;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::Arc;
 use std::time::Instant;
 
-use machine::{Allocation, Fault, INVALID_VALUE, Machine, NOT_READY, Status, machine};
+use machine::{Allocation, Fault, INVALID_VALUE, Machine, NOT_READY, Status, Work, machine};
 
 const INVALID_CONTEXT: u32 = 201;
 const NOT_FOUND: u32 = 500;
@@ -88,11 +89,16 @@ fn copy(stream: usize, to: [usize; 2], from: [usize; 2], width: usize, rows: usi
         let find = |[start, pitch]: [usize; 2]| machine.allocation_at(start, (rows - 1) * pitch + width);
         find(device).filter(|found| !found.is_host && width <= to[1].min(from[1])).ok_or(INVALID_VALUE)?;
         let is_pinned = find(host).is_some();
-        machine.queue(stream, move |_| {
-            for row in 0..rows {
-                unsafe { ((to[0] + row * to[1]) as *mut u8).copy_from((from[0] + row * from[1]) as *const u8, width) };
-            }
-        })?;
+        machine.queue(
+            stream,
+            Arc::new(move |_| {
+                for row in 0..rows {
+                    unsafe {
+                        ((to[0] + row * to[1]) as *mut u8).copy_from((from[0] + row * from[1]) as *const u8, width)
+                    };
+                }
+            }),
+        )?;
         if !is_pinned {
             machine.finish(stream);
         }
@@ -118,6 +124,51 @@ pub struct Copy2D {
     height: usize,
 }
 
+#[repr(C)]
+pub struct Launch {
+    function: usize,
+    grid: [u32; 3],
+    threads: [u32; 3],
+    shared_bytes: u32,
+    parameters: *const *const u8,
+}
+
+impl Launch {
+    fn work(&self) -> Result<Work, u32> {
+        let &Launch { function, grid, threads: [threads, ..], shared_bytes, parameters } = self;
+        let is_legal = grid[0] >= 1 && grid[1..].iter().all(|count| (1..65_536).contains(count));
+        if !is_legal || !(1..=1024).contains(&threads) || shared_bytes > 48 << 10 {
+            return Err(INVALID_VALUE);
+        }
+        let (kernel, profiles) = (function & !1, function & 1 == 1);
+        let sizes =
+            (0..).map(|index| (index, unsafe { parameter_size(kernel, index) })).take_while(|&(_, size)| size > 0);
+        let values: Vec<Vec<u8>> = sizes
+            .map(|(index, size)| unsafe { std::slice::from_raw_parts(*parameters.add(index), size) }.to_vec())
+            .collect();
+        Ok(Arc::new(move |_| {
+            let addresses: Vec<usize> = values.iter().map(|value| value.as_ptr() as usize).collect();
+            let shared = Allocation::new(shared_bytes as usize, 16, false);
+            unsafe { run_kernel(kernel, &grid, threads, shared.start, profiles, addresses.as_ptr()) };
+        }))
+    }
+}
+
+fn happening(event: usize) -> Work {
+    Arc::new(move |machine| _ = machine.events.insert(event, Some(Instant::now())))
+}
+
+/// A node is its place in its graph, counted from 1. Only chains can be run.
+fn add_node(node: &mut usize, graph: usize, after: &[usize], work: Result<Work, u32>) -> u32 {
+    in_context(|machine| {
+        let nodes = machine.graphs.get_mut(&graph).ok_or(INVALID_VALUE)?;
+        assert_eq!(after.iter().sum::<usize>(), nodes.len());
+        nodes.push(work?);
+        *node = nodes.len();
+        Ok(())
+    })
+}
+
 macro_rules! exports {
     ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty $body:block)*) => {
         $(#[unsafe(no_mangle)] pub unsafe extern "C" fn $name($($parameter: $type),*) -> $result $body)*
@@ -134,8 +185,8 @@ exports! {
     fn emulator_calls() -> u64 { machine().calls }
 
     fn emulator_live_objects() -> usize {
-        let Machine { allocations, streams, events, modules, context_references, .. } = &*machine();
-        allocations.len() + streams.len() + events.len() + modules.len() + context_references
+        let Machine { allocations, streams, events, modules, graphs, context_references, .. } = &*machine();
+        allocations.len() + streams.len() + events.len() + modules.len() + graphs.len() + context_references
     }
 
     fn emulator_allocated_bytes(is_host: bool) -> usize {
@@ -262,7 +313,7 @@ exports! {
         in_context(|machine| {
             let is_idle = machine.streams.get(&stream).is_none_or(|queue| queue.is_empty());
             machine.events.insert(event, is_idle.then(Instant::now));
-            if is_idle { Ok(()) } else { machine.queue(stream, move |machine| _ = machine.events.insert(event, Some(Instant::now()))) }
+            if is_idle { Ok(()) } else { machine.queue(stream, happening(event)) }
         })
     }
 
@@ -274,24 +325,26 @@ exports! {
         })
     }
 
-    fn cuLaunchKernel(
-        function: usize, x: u32, y: u32, z: u32, threads: u32, _one: u32, _also_one: u32, shared_bytes: u32,
-        stream: usize, parameters: *const *const u8, _extra: usize
-    ) -> u32 {
-        in_context(|machine| {
-            let is_legal = x >= 1 && [y, z].iter().all(|count| (1..65_536).contains(count));
-            if !is_legal || !(1..=1024).contains(&threads) || shared_bytes > 48 << 10 {
-                return Err(INVALID_VALUE);
-            }
-            let (kernel, profiles) = (function & !1, function & 1 == 1);
-            let sizes = (0..).map(|index| (index, unsafe { parameter_size(kernel, index) })).take_while(|&(_, size)| size > 0);
-            let values: Vec<Vec<u8>> =
-                sizes.map(|(index, size)| unsafe { std::slice::from_raw_parts(*parameters.add(index), size) }.to_vec()).collect();
-            machine.queue(stream, move |_| {
-                let addresses: Vec<usize> = values.iter().map(|value| value.as_ptr() as usize).collect();
-                let shared = Allocation::new(shared_bytes as usize, 16, false);
-                unsafe { run_kernel(kernel, &[x, y, z], threads, shared.start, profiles, addresses.as_ptr()) };
-            })
-        })
+    fn cuGraphCreate(graph: &mut usize, _flags: u32) -> u32 {
+        create(graph, |machine, handle| _ = machine.graphs.insert(handle, Vec::new()))
+    }
+
+    fn cuGraphInstantiateWithFlags(ready: &mut usize, graph: usize, _flags: u64) -> u32 {
+        create(ready, |machine, handle| _ = machine.graphs.insert(handle, machine.graphs[&graph].clone()))
+    }
+
+    fn cuGraphDestroy(graph: usize) -> u32 { machine().graphs.remove(&graph).map_or(INVALID_VALUE, |_| 0) }
+    fn cuGraphExecDestroy(graph: usize) -> u32 { unsafe { cuGraphDestroy(graph) } }
+
+    fn cuGraphLaunch(graph: usize, stream: usize) -> u32 {
+        in_context(|machine| machine.graphs[&graph].clone().into_iter().try_for_each(|work| machine.queue(stream, work)))
+    }
+
+    fn cuGraphAddEventRecordNode(node: &mut usize, graph: usize, after: *const usize, count: usize, event: usize) -> u32 {
+        add_node(node, graph, unsafe { std::slice::from_raw_parts(after, count) }, Ok(happening(event)))
+    }
+
+    fn cuGraphAddKernelNode_v2(node: &mut usize, graph: usize, after: *const usize, count: usize, launch: &Launch) -> u32 {
+        add_node(node, graph, unsafe { std::slice::from_raw_parts(after, count) }, launch.work())
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 pub type Status = Result<(), u32>;
 pub const INVALID_VALUE: u32 = 1;
 pub const NOT_READY: u32 = 600;
 
-pub type Work = Box<dyn FnOnce(&mut Machine) + Send>;
+pub type Work = Arc<dyn Fn(&mut Machine) + Send + Sync>;
 
 /// Work runs only when the host asks whether it is done, which is as late as a GPU could run it.
 pub struct Machine {
@@ -19,6 +19,8 @@ pub struct Machine {
     pub events: BTreeMap<usize, Option<Instant>>,
     /// Whether each counts cycles.
     pub modules: BTreeMap<usize, bool>,
+    /// Whether built or instantiated.
+    pub graphs: BTreeMap<usize, Vec<Work>>,
     pub context_references: usize,
     pub calls: u64,
     pub fault: Option<Fault>,
@@ -37,6 +39,7 @@ pub fn machine() -> MutexGuard<'static, Machine> {
         streams: BTreeMap::new(),
         events: BTreeMap::new(),
         modules: BTreeMap::new(),
+        graphs: BTreeMap::new(),
         context_references: 0,
         calls: 0,
         fault: None,
@@ -59,8 +62,8 @@ impl Machine {
         (address + bytes <= found.start + found.bytes).then_some(found)
     }
 
-    pub fn queue(&mut self, stream: usize, work: impl FnOnce(&mut Machine) + Send + 'static) -> Status {
-        self.streams.get_mut(&stream).ok_or(INVALID_VALUE)?.push_back(Box::new(work));
+    pub fn queue(&mut self, stream: usize, work: Work) -> Status {
+        self.streams.get_mut(&stream).ok_or(INVALID_VALUE)?.push_back(work);
         Ok(())
     }
 

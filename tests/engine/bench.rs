@@ -167,7 +167,11 @@ impl Bench {
 
     pub fn picture(&self, number: usize) -> Picture {
         let job = &self.jobs[number % self.jobs.len()].0;
-        Picture { pixels: job.pixels.clone(), steps: job.steps.clone(), profile_stages: false }
+        Picture {
+            pixels: job.pixels.clone(),
+            quantisation: gsthtj2k::codec::Quantisation::Fixed(job.steps.clone()),
+            profile_stages: false,
+        }
     }
 
     pub fn submit(&self, numbers: Range<usize>) {

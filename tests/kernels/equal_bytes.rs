@@ -68,11 +68,7 @@ pub fn batches(backend: &dyn Backend, effort: u32) {
     let bodies = backend.new_slot().unwrap().encode(&jobs[0].batch(&parts)).unwrap().bodies;
     assert_eq!(bodies.len(), jobs.len());
     for ((job, body), frame) in jobs.iter().zip(bodies).zip(frames) {
-        assert_same(
-            Codestream::assemble(&job.plan, &job.steps, vec![body]).as_ref(),
-            &job.encode(&CpuBackend::new(1)),
-            frame,
-        );
+        assert_same(Codestream::assemble(&job.plan, vec![body]).as_ref(), &job.encode(&CpuBackend::new(1)), frame);
     }
 }
 
@@ -89,10 +85,6 @@ pub fn profiled_stages(backend: &dyn Backend, effort: u32) {
                 "{format} {stage:?}"
             );
         }
-        assert_same(
-            Codestream::assemble(&job.plan, &job.steps, encoded.bodies).as_ref(),
-            &job.encode(&CpuBackend::new(1)),
-            format,
-        );
+        assert_same(Codestream::assemble(&job.plan, encoded.bodies).as_ref(), &job.encode(&CpuBackend::new(1)), format);
     }
 }

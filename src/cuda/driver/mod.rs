@@ -3,13 +3,15 @@
 #![allow(unsafe_code)]
 
 mod gpu;
+mod graph;
 mod memory;
 mod module;
 mod stream;
 
 pub use gpu::{Current, Gpu};
+pub use graph::{Graph, GraphBuilder, Shape};
 pub use memory::{DeviceBuffer, Pinned};
-pub use module::{Kernel, Launch, Module};
+pub use module::{Kernel, Module};
 pub use stream::{Event, HostRows, Stream};
 
 use cudarc::driver::sys::CUresult;

@@ -17,16 +17,8 @@ pub struct Module {
 }
 
 /// Valid for as long as its module.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Kernel(pub(super) usize);
-
-/// The shape of a launch.
-#[derive(Clone, Copy, Debug)]
-pub struct Launch {
-    pub grid: [u32; 3],
-    pub threads: u32,
-    pub shared_bytes: u32,
-}
 
 impl Module {
     /// With `counts_cycles`, the kernels time the stages that they fuse: see kernels/profile.cuh.

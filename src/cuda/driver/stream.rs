@@ -3,14 +3,12 @@
 //! Work on a stream outlives the call that queued it. Whoever queues it keeps all memory that it
 //! touches alive and unchanged until the stream is idle; `CudaSlot::encode` never returns before that.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
 
-use super::{Current, Gpu, Kernel, Launch, check};
+use super::{Current, Gpu, check};
 use crate::engine::EncodeError;
 
 pub struct Stream {
@@ -41,7 +39,7 @@ impl Stream {
         Ok(Stream { gpu: gpu.clone(), handle: handle as usize })
     }
 
-    fn raw(&self) -> sys::CUstream {
+    pub(super) fn raw(&self) -> sys::CUstream {
         self.handle as sys::CUstream
     }
 
@@ -83,38 +81,6 @@ impl Stream {
         check("download", unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.raw()) })
     }
 
-    /// `first` and `second` are the kernel's parameters. One that takes a single parameter ignores the second.
-    pub fn launch(
-        &self,
-        _: &Current,
-        kernel: Kernel,
-        shape: Launch,
-        first: &impl Pod,
-        second: &impl Pod,
-    ) -> Result<(), EncodeError> {
-        let mut parameters: [*mut c_void; 2] =
-            [std::ptr::from_ref(first).cast_mut().cast(), std::ptr::from_ref(second).cast_mut().cast()];
-        let Launch { grid: [x, y, z], threads, shared_bytes } = shape;
-        let (function, extra) = (kernel.0 as sys::CUfunction, std::ptr::null_mut());
-        // SAFETY: the driver only reads the parameters, whose types in abi.rs are those of the kernels.
-        let status = unsafe {
-            sys::cuLaunchKernel(
-                function,
-                x,
-                y,
-                z,
-                threads,
-                1,
-                1,
-                shared_bytes,
-                self.raw(),
-                parameters.as_mut_ptr(),
-                extra,
-            )
-        };
-        check("launch a kernel", status)
-    }
-
     pub fn record(&self, current: &Current, event: &Event) -> Result<(), EncodeError> {
         event.record_on(current, self.handle)
     }
@@ -152,7 +118,7 @@ impl Event {
         Ok(Event { gpu: gpu.clone(), handle: handle as usize })
     }
 
-    fn raw(&self) -> sys::CUevent {
+    pub(super) fn raw(&self) -> sys::CUevent {
         self.handle as sys::CUevent
     }
 
