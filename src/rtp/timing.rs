@@ -73,7 +73,7 @@ impl<'a> Pacer<'a> {
         share: f64,
         due_now: Option<ClockTime>,
     ) -> Option<Pacer<'a>> {
-        let spread = ClockTime::from_nseconds((picture.duration?.nseconds() as f64 * share) as u64).min(LONGEST_SPREAD);
+        let spread = ClockTime::from_nseconds((picture.duration?.min(LONGEST_SPREAD).nseconds() as f64 * share) as u64);
         // A late picture starts from now, or all its packets would be overdue and leave at once.
         let on_time = segment.to_running_time(picture.pts?)?;
         let start = due_now.unwrap_or_default().clamp(on_time, on_time.saturating_add(LONGEST_DELAY));
