@@ -137,7 +137,7 @@ impl Source {
 }
 
 /// What the depayloader's input caps add to the packets.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Session {
     pub framerate: Option<gst::Fraction>,
     /// For a sender that leaves the colour fields empty.
@@ -175,6 +175,26 @@ impl Session {
             .field_if_some("colorimetry", colour.and_then(colorimetry))
             .field("num-components", image.components.len() as i32)
             .build()
+    }
+
+    /// GStreamer's decoders and muxers know nothing of fields. For them, as from the encoder, a field is
+    /// a progressive picture of half the height at twice the rate.
+    pub fn adapt_fields(&self, caps: &mut gst::CapsRef, image: &Image, downstream: &gst::Caps) {
+        let names_fields = |offer: &gst::StructureRef| {
+            offer.has_field("interlace-mode") && caps.iter().any(|ours| ours.can_intersect(offer))
+        };
+        if downstream.is_any() || downstream.iter().any(names_fields) {
+            return;
+        }
+        let field_rate =
+            self.framerate.and_then(|rate| Some(gst::Fraction::new(rate.numer().checked_mul(2)?, rate.denom())));
+        for fields in caps.iter_mut() {
+            fields.remove_field("field-order");
+            fields.set("interlace-mode", "progressive");
+            fields.set("height", image.area.height() as i32);
+            fields.set("framerate", field_rate.unwrap_or(gst::Fraction::new(0, 1)));
+            fields.set("pixel-aspect-ratio", gst::Fraction::new(1, 2));
+        }
     }
 }
 

@@ -185,25 +185,26 @@ impl Depayloader {
 
     fn push(&self, picture: Picture) {
         let Picture { codestream, image, scan, colour, pts, concealed } = picture;
-        let (caps, duration) = {
+        let session = {
             let State { session, counts, .. } = &mut *self.state.lock().unwrap();
             *(if concealed { &mut counts.frames_concealed } else { &mut counts.frames_whole }) += 1;
-            (session.caps(&image, scan, colour), picture_duration(session.framerate, scan))
+            *session
         };
+        let (element, mut caps) = (self.obj(), session.caps(&image, scan, colour));
         let mut buffer = gst::Buffer::from_mut_slice(codestream);
         let frame = buffer.make_mut();
         frame.set_pts(pts);
         frame.set_dts(pts);
-        frame.set_duration(duration);
+        frame.set_duration(picture_duration(session.framerate, scan));
         if concealed {
             frame.set_flags(gst::BufferFlags::CORRUPTED);
         }
         if scan != Scan::Progressive {
             let field = if scan.is_top() { VideoBufferFlags::TOP_FIELD } else { VideoBufferFlags::BOTTOM_FIELD };
             frame.set_video_flags(field | VideoBufferFlags::INTERLACED);
+            session.adapt_fields(caps.make_mut(), &image, &element.src_pad().peer_query_caps(None));
         }
 
-        let element = self.obj();
         if element.src_pad().current_caps().as_ref() != Some(&caps) {
             element.src_pad().push_event(gst::event::Caps::new(&caps));
         }

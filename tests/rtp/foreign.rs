@@ -47,6 +47,12 @@ fn peers_codestreams_pass_and_are_concealed_where_they_allow_it() {
         let packets = Sender::new("").send(&codestream);
         assert!(Receiver::new("").codestreams(&packets) == [codestream], "{options}");
         assert_eq!(packets.iter().any(|packet| resync(packet).is_some()), expect != NoResync, "{options}");
+        let bodies = || packets.iter().filter(|packet| !is_main(packet));
+        let position = |packet: &Packet| u16::from_be_bytes([packet[16], packet[17]]) >> 4;
+        let behind_sop = if options.contains("-SOP") { 6 } else { 0 };
+        assert!(bodies().filter(|packet| resync(packet).is_some()).all(|packet| position(packet) == behind_sop));
+        let highest_layer = bodies().map(|packet| packet[13] >> 4 & 7).max();
+        assert_eq!(highest_layer, Some(if expect == ResyncOnly { 2 } else { 0 }), "{options}");
 
         let mut rng = Rng::with_seed(3);
         for _ in 0..10 {

@@ -91,7 +91,7 @@ fn the_receiver_skips_what_the_rfc_tells_it_to() {
     let mut sender = Sender::new("seqnum-offset=0");
     let mut packets = sender.send(&codestream);
     // P, XTRAC 2 and PTSTAMP; the reserved bits; then the extra bytes.
-    (packets[0][13], packets[0][14]) = (0b1_010_1111, 0xFF);
+    (packets[0][13], packets[0][14]) = (0xAF, 0xFF);
     packets[0][16] |= 0b0001_1110;
     packets[0].splice(HEADERS..HEADERS, [0xEE; 8]);
     // RTP's own header extension and padding.

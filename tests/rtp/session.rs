@@ -140,6 +140,25 @@ fn the_encoders_woven_frames_travel_as_two_fields() {
 }
 
 #[test]
+fn a_decoder_that_knows_no_fields_gets_them_as_pictures() {
+    init();
+    let woven = low_latency(64, 48).picture();
+    let line = "htj2kenc backend=cpu preset=low-latency ! rtpj2ksclpay ! rtpj2kscldepay ! openjpegdec";
+    let mut link = gst_check::Harness::new_parse(line);
+    link.set_src_caps_str(
+        "video/x-raw,format=I422_10LE,width=64,height=48,framerate=25/1,interlace-mode=interleaved,field-order=top-field-first",
+    );
+    let input = Frame::new(&woven, Default::default()).bytes;
+    link.push(buffer(&input, ClockTime::ZERO)).unwrap();
+    for first_line in [0, 1] {
+        let field = bytes(&link.pull().unwrap());
+        assert!(field.chunks(128).take(24).eq(input.chunks(128).skip(first_line).step_by(2).take(24)));
+    }
+    let caps = output_caps(&link);
+    assert_eq!((caps.get("height"), caps.get("framerate")), (Ok(24), Ok(gst::Fraction::new(50, 1))));
+}
+
+#[test]
 fn files_without_times_get_them_from_the_frame_rate() {
     let mut pay = harness("rtpj2ksclpay timestamp-offset=0", VIDEO_CAPS);
     pay.push_event(gst::event::Segment::new(&gst::FormattedSegment::<gst::format::Bytes>::new()));
