@@ -1,0 +1,111 @@
+//! One scenario's result, as JSON and as text.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use gsthtj2k::codec::{Plan, Settings, Wavelet};
+use gsthtj2k::metrics::Bottleneck;
+use serde::Serialize;
+
+use super::model::Estimates;
+use super::rig::Measurement;
+use super::scenario::{Memory, Scenario};
+use crate::advice::advice;
+use crate::text::{fact, figure, stage_times};
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Entry {
+    label: String,
+    scenario_id: String,
+    mode: String,
+    width: u32,
+    height: u32,
+    format: &'static str,
+    memory: Memory,
+    encoders: u32,
+    backend: String,
+    device: String,
+    frame_count: usize,
+    iterations: usize,
+    build_profile: &'static str,
+    measurement_kind: &'static str,
+    actual_gpu_timing: bool,
+    stages: Vec<StageTime>,
+    total_ms: f64,
+    ms_per_frame: f64,
+    pub fps: f64,
+    fps_of_iterations: Vec<f64>,
+    latency_ms: f64,
+    bits_per_pixel: f64,
+    pipeline_depth: u64,
+    row_batch_target_tiles: u64,
+    effective_parallelism: f64,
+    bottleneck: Bottleneck,
+    #[serde(flatten)]
+    estimates: Estimates,
+    likely_optimization_levers: Vec<String>,
+    pub recommended: bool,
+}
+
+#[derive(Serialize)]
+struct StageTime {
+    name: &'static str,
+    ms: f64,
+}
+
+impl Entry {
+    pub fn new(scenario: &Scenario, measurement: &Measurement) -> Result<Entry> {
+        let Measurement { iterations, tally, latency, levels } = measurement;
+        let (label, stats) = (scenario.label(), &tally.stats);
+        let frame_count: usize = iterations.iter().map(|&(frames, _)| frames).sum();
+        let total_ms = iterations.iter().map(|&(_, time)| time).sum::<Duration>().as_secs_f64() * 1e3;
+        let frame_bytes = stats.codestream_bytes as f64 / stats.frame_count as f64;
+        let wavelet = if scenario.is_lossless() { Wavelet::Reversible } else { Wavelet::Irreversible };
+        let settings = Settings { levels: Some(*levels), ..Settings::default() };
+        let stages = tally.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
+        let actual_gpu_timing = tally.last_frame.actual_gpu_timing;
+        Ok(Entry {
+            scenario_id: label.to_lowercase().replace([' ', '='], "-"),
+            label,
+            mode: scenario.mode.clone(),
+            width: scenario.size.width,
+            height: scenario.size.height,
+            format: scenario.format.name,
+            memory: scenario.memory,
+            encoders: scenario.encoders,
+            backend: stats.backend.to_string(),
+            device: stats.device.to_string(),
+            frame_count,
+            iterations: iterations.len(),
+            build_profile: if cfg!(debug_assertions) { "debug" } else { "release" },
+            measurement_kind: if actual_gpu_timing { "wall-clock+cuda-events" } else { "wall-clock" },
+            actual_gpu_timing,
+            stages: stages.collect(),
+            total_ms,
+            ms_per_frame: total_ms / frame_count as f64,
+            fps: frame_count as f64 / total_ms * 1e3,
+            fps_of_iterations: iterations.iter().map(|&(frames, time)| frames as f64 / time.as_secs_f64()).collect(),
+            latency_ms: latency.as_secs_f64() * 1e3,
+            bits_per_pixel: 8.0 * frame_bytes / scenario.size.area() as f64,
+            pipeline_depth: stats.pipeline_depth,
+            row_batch_target_tiles: stats.row_batch_target_tiles,
+            effective_parallelism: stats.effective_parallelism,
+            bottleneck: tally.bottleneck(),
+            estimates: Estimates::new(&Plan::new(scenario.format, scenario.size, &settings, wavelet)?, frame_bytes),
+            likely_optimization_levers: advice(tally),
+            recommended: false,
+        })
+    }
+
+    pub fn paragraph(&self) -> String {
+        let [fps, alone, bits] = [self.fps, self.latency_ms, self.bits_per_pixel].map(figure);
+        let facts = [
+            fact("rate", &format!("{fps} fps at {bits} bit/pixel, and {alone} ms for a frame alone")),
+            fact("on", &format!("{} ({}), in a {} build", self.backend, self.device, self.build_profile)),
+            fact("stages", &stage_times(self.stages.iter().map(|stage| (stage.name, stage.ms)))),
+            fact("limit", self.bottleneck.name()),
+        ];
+        facts.into_iter().chain(self.likely_optimization_levers.iter().map(|lever| fact("advice", lever))).collect()
+    }
+}

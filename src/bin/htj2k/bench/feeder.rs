@@ -1,0 +1,98 @@
+//! Hands a clip to one encoder over and over, with no element in between, and waits for its output.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, select, unbounded};
+use gst::ClockTime;
+use gst::prelude::*;
+use gst_video::{VideoFrameRef, VideoInfo};
+
+use super::scenario::{FRAME_RATE, Memory};
+
+const FRAME: ClockTime = ClockTime::from_mseconds(1000 / FRAME_RATE as u64);
+/// Lets the encoder's threads fall asleep, as they do between a live source's frames.
+const PAUSE: Duration = Duration::from_millis(2);
+
+pub struct Feeder {
+    pad: gst::Pad,
+    clip: Vec<gst::Buffer>,
+    memory: Memory,
+    sent: usize,
+    arrivals: Receiver<Instant>,
+    /// Disconnects when the pipeline has failed.
+    failure: Receiver<()>,
+}
+
+impl Feeder {
+    pub fn new(encoder: &gst::Element, clip: &[gst::Buffer], memory: Memory, failure: Receiver<()>) -> Result<Feeder> {
+        let [pad, output] = ["sink", "src"].map(|name| encoder.static_pad(name).expect("an encoder has both pads"));
+        let (sender, arrivals) = unbounded();
+        output.add_probe(gst::PadProbeType::BUFFER, move |_, _| {
+            sender.send(Instant::now()).ok();
+            gst::PadProbeReturn::Ok
+        });
+        let clip = if memory == Memory::Pinned { copy_to_pool(clip, &pad)? } else { clip.to_vec() };
+        Ok(Feeder { pad, clip, memory, sent: 0, arrivals, failure })
+    }
+
+    /// Sends whole rounds of the clip for at least this long. Gives their frames' count, and when the last came out.
+    pub fn flood(&mut self, length: Duration) -> Result<(usize, Instant)> {
+        let (began, before) = (Instant::now(), self.sent);
+        while self.sent == before || began.elapsed() < length {
+            (0..self.clip.len()).try_for_each(|_| self.send())?;
+        }
+        let last = (before..self.sent).try_fold(began, |_, _| self.arrival())?;
+        Ok((self.sent - before, last))
+    }
+
+    /// The time of one frame through the idle encoder.
+    pub fn alone(&mut self) -> Result<Duration> {
+        std::thread::sleep(PAUSE);
+        let began = Instant::now();
+        self.send()?;
+        Ok(self.arrival()? - began)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        let frame = &self.clip[self.sent % self.clip.len()];
+        // The copy shares the frame's memory.
+        let mut buffer = frame.copy();
+        let fields = buffer.make_mut();
+        if self.memory == Memory::Pageable {
+            // The same bytes in a new memory object, as from a source without a pool.
+            let bytes = frame.clone().into_mapped_buffer_readable().ok().context("a frame cannot be read")?;
+            fields.replace_all_memory(gst::Memory::from_slice(bytes));
+        }
+        fields.set_pts(FRAME * self.sent as u64);
+        fields.set_duration(FRAME);
+        fields.unset_flags(gst::BufferFlags::DISCONT);
+        self.sent += 1;
+        self.pad.chain(buffer).map(drop).context("the encoder refuses a frame")
+    }
+
+    fn arrival(&self) -> Result<Instant> {
+        let arrival = select! {
+            recv(self.arrivals) -> arrival => arrival.ok(),
+            recv(self.failure) -> _ => None,
+        };
+        arrival.context("a frame is lost")
+    }
+}
+
+fn copy_to_pool(clip: &[gst::Buffer], encoder: &gst::Pad) -> Result<Vec<gst::Buffer>> {
+    let caps = encoder.current_caps().context("the encoder has no caps")?;
+    let (info, mut query) = (VideoInfo::from_caps(&caps)?, gst::query::Allocation::new(Some(&caps), true));
+    encoder.query(&mut query);
+    let pool = query.allocation_pools().find_map(|(pool, ..)| pool).context("the encoder proposes no pool")?;
+    pool.set_active(true)?;
+    let copy = |frame: &gst::Buffer| {
+        let mut pooled = pool.acquire_buffer(None)?;
+        VideoFrameRef::from_buffer_ref_readable(frame, &info)?
+            .copy(&mut VideoFrameRef::from_buffer_ref_writable(pooled.make_mut(), &info)?)?;
+        Ok(pooled)
+    };
+    let copies = clip.iter().map(copy).collect();
+    pool.set_active(false)?;
+    copies
+}

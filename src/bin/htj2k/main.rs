@@ -1,0 +1,38 @@
+//! The `htj2k` command, which has the plugin's elements built in.
+
+mod advice;
+mod bench;
+mod run;
+mod tally;
+mod text;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs and times GStreamer pipelines with htj2kenc, the High-Throughput JPEG 2000 encoder.
+#[derive(Parser)]
+#[command(name = "htj2k", version)]
+enum Command {
+    Run(run::Arguments),
+    Bench(bench::Arguments),
+}
+
+fn execute(command: Command) -> anyhow::Result<()> {
+    gst::init()?;
+    gsthtj2k::plugin_register_static()?;
+    match command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Bench(arguments) => bench::bench(&arguments),
+    }
+}
+
+fn complain(error: &anyhow::Error) {
+    // Without a standard error there is nobody left to tell.
+    writeln!(std::io::stderr(), "htj2k: {}", text::printable(&format!("{error:#}"))).ok();
+}
+
+fn main() -> ExitCode {
+    execute(Command::parse()).inspect_err(complain).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
