@@ -1,0 +1,17 @@
+//! The `htj2k` command, the examples and the scripts in `pipelines/`, each run as a user runs it.
+
+mod bench;
+#[path = "../common/mod.rs"]
+mod common;
+mod examples;
+mod exports;
+mod failures;
+mod files;
+mod media;
+mod process;
+mod recorder;
+#[path = "../element/rig.rs"]
+mod rig;
+mod run;
+mod setup;
+mod streams;

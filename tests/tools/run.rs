@@ -1,0 +1,90 @@
+//! What `htj2k run` shows, and how it ends.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::media::{MOVING, pictures_in, pictures_of};
+use crate::process::*;
+use crate::rig::eventually;
+
+/// The words of a paragraph, however it is wrapped.
+fn unwrapped(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_summary_counts_frames_and_blames_a_slow_neighbour() {
+    let slow = "identity sleep-time=100000";
+    for (before, after, verdict) in [(slow, "identity", "Upstream"), ("identity", slow, "Downstream")] {
+        let encoder = "htj2kenc name=enc pipeline-depth=1 row-batch-target-tiles=1";
+        let line = format!(
+            "videotestsrc num-buffers=15 ! {SMALL},framerate=100/1 ! {before} ! {encoder} ! {after} ! fakesink"
+        );
+        let output = unwrapped(&outcome(&mut htj2k(&["run", &line])).success());
+        assert!(output.contains("enc: on ") && output.contains("enc: 15 frames"), "{output}");
+        assert!(output.contains(&format!("advice {verdict} sets the pace")), "{output}");
+    }
+}
+
+#[test]
+fn a_stream_that_keeps_real_time_gets_no_advice() {
+    let line =
+        format!("videotestsrc is-live=true num-buffers=12 ! {SMALL},framerate=5/1 ! htj2kenc ! fakesink sync=true");
+    let output = unwrapped(&outcome(&mut htj2k(&["run", &line])).success());
+    assert!(output.contains("0 missing") && output.ends_with("limit none"), "{output}");
+}
+
+#[test]
+fn an_encoder_with_its_messages_off_is_in_the_summary() {
+    let line = "videotestsrc num-buffers=4 ! htj2kenc name=mute post-messages=false stats-interval=0 ! fakesink";
+    let words: Vec<_> = ["run"].into_iter().chain(line.split(' ')).collect();
+    assert!(outcome(&mut htj2k(&words)).success().contains("mute: 4 frames"));
+}
+
+#[test]
+fn a_terminal_of_80_columns_gets_a_table_of_eight_encoders_whose_names_stay_text() {
+    let branch = |index| {
+        format!(
+            "videotestsrc num-buffers=10 ! {SMALL},framerate=5/1 ! identity sync=true ! htj2kenc stats-interval=200 name=\"\x1b]0;{index}\n\" ! fakesink async=false "
+        )
+    };
+    let mut terminal = Command::new("script");
+    terminal.args(["--quiet", "--return", "--command", r#"stty cols 80 rows 24; "$HTJ2K" run "$LINE""#, "/dev/null"]);
+    terminal.envs([("HTJ2K", env!("CARGO_BIN_EXE_htj2k")), ("TERM", "xterm"), ("SHELL", "/bin/sh")]);
+    let output = outcome(terminal.env("LINE", (0..8).map(branch).collect::<String>()).env_remove("NO_COLOR")).success();
+
+    assert!(!output.contains("\x1b]"), "{output:?}");
+    let text = console::strip_ansi_codes(&output);
+    // The table's lines are padded to the terminal's width, and wrap with no newline.
+    let lines: Vec<Vec<char>> = text.split(['\r', '\n']).map(|line| line.chars().collect()).collect();
+    let lines: Vec<String> = lines.iter().flat_map(|line| line.chunks(80).map(String::from_iter)).collect();
+    assert!(lines.iter().any(|line| line.contains("% 0:00:01 of 0:00:02")), "{text}");
+    for index in 0..8 {
+        let rows = lines.iter().filter(|line| line.starts_with(&format!("\\u{{1b}}]0;{index}\\n ")));
+        let rows: Vec<_> = rows.filter(|row| row.contains(" cpu ") || row.contains(" cuda ")).collect();
+        assert!(rows.iter().any(|row| row.trim_end().ends_with('%')), "{lines:#?}");
+    }
+}
+
+#[test]
+fn a_signal_closes_the_file_with_every_frame() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("out.mj2");
+        let line =
+            format!("{MOVING} is-live=true ! {SMALL} ! htj2kenc ! mj2mux ! filesink location={}", file.display());
+        let process = Process::start(&mut htj2k(&["run", "--json", "-", &line]));
+        eventually("five frames", || (process.output().matches("htj2k-frame").count() >= 5).then_some(()));
+        let frames = process.end_with(signal).success().matches("htj2k-frame").count();
+        assert!(pictures_in(&file, "I420") == pictures_of(&format!("{MOVING} num-buffers={frames} ! {SMALL}")));
+    }
+}
+
+#[test]
+fn a_pipeline_that_is_stuck_ends_at_the_deadline() {
+    let line = "videotestsrc ! htj2kenc stats-interval=50 ! identity sleep-time=4000000000 ! fakesink";
+    let process = Process::start(&mut htj2k(&["run", "--stop-timeout", "1", line]));
+    eventually("a report", || process.output().contains("limit downstream").then_some(()));
+    process.end_with(Signal::TERM).failure("not done 1 s after the signal");
+}
