@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds a Debian package of the plugin and the command, and prints its path.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname "$0")/../pipelines/setup.bash"
+
+require_rust
+install_packages "${build_packages[@]}" dpkg-dev
+cd "$root"
+PATH=$PATH:$target/tools/bin
+# Unoptimised, since it takes far longer to build than to run.
+command -v cargo-deb >/dev/null || cargo install --locked --debug --root "$target/tools" cargo-deb@3.8.0
+# Multiarch moves usr/lib to the architecture's folder, where GStreamer looks.
+exec cargo deb --locked --multiarch=foreign
