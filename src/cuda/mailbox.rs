@@ -12,6 +12,27 @@ use crate::codec::rate::{RowSample, StepSearch, Trial};
 use crate::codec::{Quantisation, Steps};
 use crate::engine::Batch;
 
+/// What a script does.
+#[derive(Clone, Copy)]
+pub enum Round {
+    Sample,
+    Code,
+    Gather,
+}
+
+impl Round {
+    pub fn of(samples: bool) -> Round {
+        if samples { Round::Sample } else { Round::Code }
+    }
+
+    pub fn includes(self, next: Option<Trial>) -> bool {
+        matches!(
+            (self, next),
+            (Round::Sample, Some(Trial::Sample { .. })) | (Round::Code, Some(Trial::Code)) | (Round::Gather, _)
+        )
+    }
+}
+
 /// Where things lie in it: first the description, which a kernel copies to the GPU, and then each part's report.
 pub struct Mailbox {
     pub description_bytes: usize,
@@ -39,7 +60,7 @@ impl Mailbox {
         self.reports.last().map_or(0, |report| report.end)
     }
 
-    /// Describes the parts for a script, in which only those take part whose next trial is `wanted`.
+    /// Describes the parts for a script, which those with no work in its round sit out.
     /// Returns them as described, and the copy that brings the description to `address`.
     pub fn describe(
         &self,
@@ -47,7 +68,7 @@ impl Mailbox {
         address: u64,
         placed: &[abi::Part],
         searches: &[StepSearch],
-        wanted: impl Fn(Option<Trial>) -> bool,
+        round: Round,
     ) -> (Vec<abi::Part>, abi::FetchLaunch) {
         let (mut blob, mut parts) = (Blob::default(), placed.to_vec());
         blob.push(placed);
@@ -59,7 +80,7 @@ impl Mailbox {
             if let Some(Trial::Sample { period }) = search.trial() {
                 part.sampling_period = period;
             }
-            if !wanted(search.trial()) {
+            if !round.includes(search.trial()) {
                 (part.blocks, part.packets) = (0, 0);
             }
         }

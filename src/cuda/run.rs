@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::driver::{Current, Event, Pinned, Stream};
 use super::graphs::Graphs;
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Round};
 use super::program::Program;
 use super::script::{Script, ScriptWriter};
 use super::timeline::{Mark, Timeline};
@@ -14,7 +14,7 @@ use super::upload::stage_and_upload;
 use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
-use crate::codec::rate::{StepSearch, Trial};
+use crate::codec::rate::StepSearch;
 use crate::codec::{Body, Quantisation, TILE_PART_HEADER_BYTES};
 use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
 
@@ -38,6 +38,15 @@ pub struct Buffers<'a> {
     pub staging: &'a mut [u8],
 }
 
+/// What has been counted of a batch, from the call that starts it to the one that completes it.
+#[derive(Default)]
+pub struct Tally {
+    pub host: HostTimes,
+    dispatches: u64,
+    /// Set once the batch is under way.
+    submit: Option<Instant>,
+}
+
 pub struct Run<'a> {
     shared: &'a Shared,
     current: &'a Current,
@@ -47,8 +56,7 @@ pub struct Run<'a> {
     buffers: Buffers<'a>,
     searches: Vec<StepSearch<'a>>,
     waiter: Waiter<'a>,
-    host: HostTimes,
-    dispatches: u64,
+    tally: &'a mut Tally,
 }
 
 impl<'a> Run<'a> {
@@ -59,23 +67,50 @@ impl<'a> Run<'a> {
         batch: &'a Batch,
         program: &'a Program,
         buffers: Buffers<'a>,
-        host: HostTimes,
+        tally: &'a mut Tally,
     ) -> Run<'a> {
         let searches = batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation)).collect();
         let waiter = Waiter::new(&shared.gpu, batch.alone);
-        Run { shared, current, lane, batch, program, buffers, searches, waiter, host, dispatches: 0 }
+        Run { shared, current, lane, batch, program, buffers, searches, waiter, tally }
+    }
+
+    fn has_fixed_steps(&self) -> bool {
+        self.batch.parts.iter().all(|part| matches!(part.quantisation, Quantisation::Fixed(_)))
+    }
+
+    pub fn start_if_quick(mut self) -> Result<(), EncodeError> {
+        if self.buffers.placed.pageable.is_empty() { self.start().map(drop) } else { Ok(()) }
+    }
+
+    /// Queues the upload and the first script, unless that has been done. Returns when it was.
+    fn start(&mut self) -> Result<Instant, EncodeError> {
+        if let Some(submit) = self.tally.submit {
+            return Ok(submit);
+        }
+        let submit = *self.tally.submit.insert(Instant::now());
+        self.upload()?;
+        let (profiles, has_fixed_steps, samples) =
+            (self.batch.profile_stages, self.has_fixed_steps(), self.is_sampling());
+        self.launch(Round::of(samples), |script| {
+            script.transform(profiles);
+            if samples { script.sample() } else { script.code(has_fixed_steps) }
+        })?;
+        Ok(submit)
     }
 
     pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
-        let (submit, bytes_uploaded) = (Instant::now(), self.buffers.placed.bytes_uploaded());
-        self.upload()?;
+        let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded());
         self.waiter.not_before = submit + Duration::from_secs_f64(bytes_uploaded as f64 / FASTEST_LINK_BYTES_A_SECOND);
-        if self.batch.parts.iter().all(|part| matches!(part.quantisation, Quantisation::Fixed(_))) {
-            self.code_at_once()?;
+        self.waiter.until_idle(self.current, &self.lane.stream)?;
+        if self.has_fixed_steps() {
+            self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
         } else {
             self.search()?;
         }
         let bytes_downloaded = self.download(bodies)?;
+        if self.has_fixed_steps() {
+            self.lane.timeline.read_before(self.current, Mark::Resumed)?;
+        }
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
             self.lane.stream.download(self.current, self.buffers.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
@@ -91,12 +126,12 @@ impl<'a> Run<'a> {
             rate_control: times.sampling,
             fused_stages: if self.batch.profile_stages { "" } else { "deinterleave+mct+dwt,quantize+ht-encode" },
             timed_on_gpu: true,
-            host: HostTimes { waiting: self.waiter.waited, ..self.host },
-            dispatches: self.dispatches,
+            host: HostTimes { waiting: self.waiter.waited, ..self.tally.host },
+            dispatches: self.tally.dispatches,
             barriers: self.buffers.placed.upstream_streams.len() as u64,
             bytes_uploaded: bytes_uploaded as u64,
             bytes_downloaded,
-            cache_hit: self.host.table_building.is_zero() && self.host.allocation.is_zero(),
+            cache_hit: self.tally.host.table_building.is_zero() && self.tally.host.allocation.is_zero(),
         })
     }
 
@@ -116,20 +151,16 @@ impl<'a> Run<'a> {
         if !placed.pageable.is_empty() {
             let began = Instant::now();
             stage_and_upload(&self.shared.gpu, stream, &placed.pageable, staging, self.shared.threads)?;
-            self.host.staging = began.elapsed();
+            self.tally.host.staging = began.elapsed();
         }
         if placed.bytes_uploaded() > 0 { timeline.mark(current, stream, Mark::Uploaded) } else { Ok(()) }
     }
 
-    /// Launches a script for the parts whose next trial is `wanted`.
-    fn launch(
-        &mut self,
-        wanted: impl Fn(Option<Trial>) -> bool,
-        write: impl FnOnce(&mut ScriptWriter),
-    ) -> Result<(), EncodeError> {
+    /// Launches a script for the parts that have work in this round.
+    fn launch(&mut self, round: Round, write: impl FnOnce(&mut ScriptWriter)) -> Result<(), EncodeError> {
         let (began, gpu, Buffers { placed, tables, mailbox, mail, .. }) =
             (Instant::now(), &self.shared.gpu, &mut self.buffers);
-        let (parts, copy) = mailbox.describe(mail, tables.parts, &placed.parts, &self.searches, wanted);
+        let (parts, copy) = mailbox.describe(mail, tables.parts, &placed.parts, &self.searches, round);
         let (plan, program, multiprocessors) = (&self.batch.plan, self.program, gpu.multiprocessors());
         let script = Script { tables: *tables, steps: Vec::new() };
         let mut writer = ScriptWriter { plan, program, parts: &parts, multiprocessors, script };
@@ -137,60 +168,36 @@ impl<'a> Run<'a> {
         writer.mark(Mark::Described);
         write(&mut writer);
         let Lane { graphs, stream, timeline, .. } = &mut *self.lane;
-        self.dispatches += graphs.launch(gpu, self.current, stream, timeline, writer.script)?;
-        self.host.launching += began.elapsed();
+        self.tally.dispatches += graphs.launch(gpu, self.current, stream, timeline, writer.script)?;
+        self.tally.host.launching += began.elapsed();
         Ok(())
     }
 
-    fn code_at_once(&mut self) -> Result<(), EncodeError> {
-        let profiles = self.batch.profile_stages;
-        self.launch(
-            |_| true,
-            |script| {
-                script.transform(profiles);
-                script.code();
-                script.gather();
-                script.mark(Mark::Packetized);
-            },
-        )?;
-        self.waiter.until_idle(self.current, &self.lane.stream)?;
-        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)
+    /// All parts finish their sampling before any is coded, so that each launch serves the whole batch.
+    fn is_sampling(&self) -> bool {
+        self.searches.iter().any(|search| Round::Sample.includes(search.trial()))
     }
 
-    /// All parts finish their sampling before any is coded, so that each launch serves the whole batch.
+    /// Goes on from a finished first round until every part has its steps, and gathers the packets.
     fn search(&mut self) -> Result<(), EncodeError> {
-        let is_sample = |trial: Option<Trial>| matches!(trial, Some(Trial::Sample { .. }));
-        let mut transform = Some(self.batch.profile_stages);
-        while self.searches.iter().any(|search| search.trial().is_some()) {
-            let samples = self.searches.iter().any(|search| is_sample(search.trial()));
-            let wanted = |trial: Option<Trial>| trial.is_some() && is_sample(trial) == samples;
-            self.launch(wanted, |script| {
-                transform.take().into_iter().for_each(|profiles| script.transform(profiles));
-                if samples {
-                    script.sample();
-                } else {
-                    script.code();
-                    script.mark(Mark::Packetized);
-                }
-            })?;
-            self.waiter.until_idle(self.current, &self.lane.stream)?;
-            self.lane.timeline.read(self.current)?;
-            let Buffers { placed, mailbox, mail, .. } = &self.buffers;
+        loop {
+            let (round, Buffers { placed, mailbox, mail, .. }) = (Round::of(self.is_sampling()), &self.buffers);
             for (index, (search, part)) in self.searches.iter_mut().zip(&placed.parts).enumerate() {
-                match wanted(search.trial()) {
-                    true if samples => search.sampled(mailbox.report(mail, index, part.blocks)),
-                    true => search.coded(mailbox.report(mail, index, part.packets)),
-                    false => {}
+                match round {
+                    _ if !round.includes(search.trial()) => {}
+                    Round::Sample => search.sampled(mailbox.report(mail, index, part.blocks)),
+                    _ => search.coded(mailbox.report(mail, index, part.packets)),
                 }
             }
+            self.lane.timeline.read(self.current)?;
+            if self.searches.iter().all(|search| search.trial().is_none()) {
+                self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
+                return self.launch(Round::Gather, |script| script.gather());
+            }
+            let samples = self.is_sampling();
+            self.launch(Round::of(samples), |script| if samples { script.sample() } else { script.code(false) })?;
+            self.waiter.until_idle(self.current, &self.lane.stream)?;
         }
-        self.launch(
-            |_| true,
-            |script| {
-                script.gather();
-                script.mark(Mark::Packetized);
-            },
-        )
     }
 
     /// Returns the bytes.
@@ -208,7 +215,7 @@ impl<'a> Run<'a> {
             let mut storage = self.shared.output.take(
                 &self.shared.gpu,
                 headroom + bytes + Body::TAILROOM,
-                &mut self.host.allocation,
+                &mut self.tally.host.allocation,
             )?;
             self.lane.stream.download(self.current, part.output, &mut (*storage).as_mut()[headroom..][..bytes])?;
             bodies.push(Body { storage, packet_lengths, steps: search.steps().clone() });

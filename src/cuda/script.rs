@@ -114,7 +114,7 @@ impl ScriptWriter<'_> {
     }
 
     /// Codes the blocks and the packet headers, and reports the packets' lengths to the host.
-    pub fn code(&mut self) {
+    pub fn code(&mut self, then_gathers: bool) {
         let threads_for = |items: u32| items.next_multiple_of(WARP).clamp(WARP, MOST_HEADER_THREADS);
         let (kernels, packets) = (&self.program.kernels, self.most(|part| part.packets));
         self.warp_for_each_block(kernels.code_blocks, CODER_BUFFER_BYTES);
@@ -122,11 +122,13 @@ impl ScriptWriter<'_> {
         let headers = self.for_each(packets, 1, threads_for(self.program.layout.most_blocks_in_a_packet));
         self.launch(kernels.write_packet_headers, headers, &());
         self.launch(kernels.place_packets, self.for_each(1, 1, threads_for(packets)), &());
+        if then_gathers { self.gather() } else { self.mark(Mark::Packetized) }
     }
 
     /// This overwrites the coefficients.
     pub fn gather(&mut self) {
         let shape = self.for_each(self.most(|part| part.blocks + part.packets), GATHER_WARPS, GATHER_WARPS * WARP);
         self.launch(self.program.kernels.gather_packets, shape, &());
+        self.mark(Mark::Packetized);
     }
 }

@@ -8,17 +8,17 @@ use super::driver::{Current, DeviceBuffer, Event, Pinned, Stream};
 use super::graphs::Graphs;
 use super::mailbox::Mailbox;
 use super::program::Program;
-use super::run::{Buffers, Lane, Run};
+use super::run::{Buffers, Lane, Run, Tally};
 use super::timeline::Timeline;
 use super::upload::Transfer;
 use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
-use crate::codec::Body;
-use crate::engine::{Batch, EncodeError, Encoded, HostTimes, Measurements, MemoryUse, Slot};
+use crate::engine::{Batch, EncodeError, Encoded, MemoryUse, Slot};
 
 pub struct CudaSlot {
     lane: Lane,
+    tally: Tally,
     /// The one whose kernels the graphs name.
     program: Option<Arc<Program>>,
     workspace: Option<DeviceBuffer>,
@@ -51,17 +51,22 @@ impl CudaSlot {
         let (stream, timeline, upstream) = (Stream::new(gpu)?, Timeline::new(gpu)?, Event::new(gpu, false)?);
         let (program, workspace, mailbox, staging, counted) = Default::default();
         let lane = Lane { graphs: Graphs::default(), stream, timeline, upstream };
-        Ok(CudaSlot { lane, program, workspace, mailbox, staging, counted, shared })
+        Ok(CudaSlot { lane, tally: Tally::default(), program, workspace, mailbox, staging, counted, shared })
     }
 
-    /// `bodies` belongs to the caller, so that it outlives downloads that a failure leaves running.
-    fn run(&mut self, current: &Current, batch: &Batch, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
-        let (gpu, mut host, began) = (&self.shared.gpu, HostTimes::default(), Instant::now());
+    /// Finds the batch its program and memory. A second call for one batch finds the same.
+    fn with_run<T>(
+        &mut self,
+        current: &Current,
+        batch: &Batch,
+        work: impl FnOnce(Run) -> Result<T, EncodeError>,
+    ) -> Result<T, EncodeError> {
+        let (gpu, host, began) = (&self.shared.gpu, &mut self.tally.host, Instant::now());
         let (program, was_built) = self.shared.program(&self.lane.stream, batch)?;
         if !self.program.as_ref().is_some_and(|last| Arc::ptr_eq(last, &program)) {
             (self.lane.graphs, self.program) = (Graphs::default(), Some(program.clone()));
         }
-        host.table_building = if was_built { began.elapsed() } else { Duration::ZERO };
+        host.table_building += if was_built { began.elapsed() } else { Duration::ZERO };
 
         // The workspace holds the cycle counts, the description, and then the parts.
         let mailbox = Mailbox::new(batch);
@@ -90,7 +95,25 @@ impl CudaSlot {
             mailbox,
             placed,
         };
-        Run::new(&self.shared, current, &mut self.lane, batch, &program, buffers, host).complete(bodies)
+        work(Run::new(&self.shared, current, &mut self.lane, batch, &program, buffers, &mut self.tally))
+    }
+
+    /// After a failure it waits for copies that may still be running, from the caller's frames and into its bodies.
+    fn attempt<T>(
+        &mut self,
+        batch: &Batch,
+        work: impl FnOnce(Run) -> Result<T, EncodeError>,
+    ) -> Result<T, EncodeError> {
+        let gpu = self.shared.gpu.clone();
+        let current = gpu.enter()?;
+        let outcome = self.with_run(&current, batch, work);
+        if outcome.is_err() && !gpu.is_hung() {
+            Waiter::new(&gpu, false).until_idle(&current, &self.lane.stream).ok();
+        }
+        let host =
+            [&self.staging, &self.mailbox].into_iter().flatten().map(|pinned| pinned.as_ref().len() as u64).sum();
+        self.recount(MemoryUse { device: self.workspace.as_ref().map_or(0, |held| held.bytes() as u64), host });
+        outcome
     }
 
     fn recount(&mut self, held: MemoryUse) {
@@ -101,17 +124,14 @@ impl CudaSlot {
 }
 
 impl Slot for CudaSlot {
+    fn start(&mut self, batch: &Batch) -> Result<(), EncodeError> {
+        self.attempt(batch, |run| run.start_if_quick())
+    }
+
     fn encode(&mut self, batch: &Batch) -> Result<Encoded, EncodeError> {
-        let gpu = self.shared.gpu.clone();
-        let (current, mut bodies) = (gpu.enter()?, Vec::with_capacity(batch.parts.len()));
-        let outcome = self.run(&current, batch, &mut bodies);
-        // Copies may still be running, from the caller's frames and into `bodies`.
-        if outcome.is_err() && !gpu.is_hung() {
-            Waiter::new(&gpu, false).until_idle(&current, &self.lane.stream).ok();
-        }
-        let host =
-            [&self.staging, &self.mailbox].into_iter().flatten().map(|pinned| pinned.as_ref().len() as u64).sum();
-        self.recount(MemoryUse { device: self.workspace.as_ref().map_or(0, |held| held.bytes() as u64), host });
+        let mut bodies = Vec::with_capacity(batch.parts.len());
+        let outcome = self.attempt(batch, |run| run.complete(&mut bodies));
+        self.tally = Tally::default();
         Ok(Encoded { measurements: outcome?, bodies })
     }
 }

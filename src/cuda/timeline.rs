@@ -76,7 +76,17 @@ impl Timeline {
 
     /// Reads the marks so far, which frees them to be recorded again. The stream must have passed them.
     pub fn read(&mut self, current: &Current) -> Result<(), EncodeError> {
-        for mark in std::mem::take(&mut self.pending) {
+        self.read_first(current, self.pending.len())
+    }
+
+    /// Saves time later, while the stream is still at work on what follows.
+    pub fn read_before(&mut self, current: &Current, end: Mark) -> Result<(), EncodeError> {
+        self.read_first(current, self.pending.iter().take_while(|&&mark| mark != end).count())
+    }
+
+    fn read_first(&mut self, current: &Current, count: usize) -> Result<(), EncodeError> {
+        let later = self.pending.split_off(count);
+        for mark in std::mem::replace(&mut self.pending, later) {
             let at = self.event(mark).since(current, self.event(Mark::Start))?.max(self.reached);
             self.spent[mark as usize] += at - std::mem::replace(&mut self.reached, at);
             // An event cannot happen before it is recorded, and on an idle stream it happens within

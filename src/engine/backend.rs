@@ -140,6 +140,11 @@ pub trait Backend: Send + Sync {
 
 /// Encodes one batch at a time. Slots overlap by running on different threads.
 pub trait Slot: Send {
+    /// May set the device going on the batch that [`Slot::encode`] gets next, if that takes only microseconds.
+    fn start(&mut self, _batch: &Batch) -> Result<(), EncodeError> {
+        Ok(())
+    }
+
     /// Returns when the packets are in host memory. Any thread may call it.
     fn encode(&mut self, batch: &Batch) -> Result<Encoded, EncodeError>;
 }

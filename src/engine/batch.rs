@@ -18,6 +18,8 @@ pub(super) struct Job {
     /// Whether a fault of the device sends the pieces to the CPU.
     pub can_fall_back: bool,
     pub formed: Instant,
+    /// What came of [`Job::start`].
+    pub started: Result<(), EncodeError>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every ending is the large one")]
@@ -29,6 +31,23 @@ pub(super) enum Ending {
 }
 
 impl Job {
+    /// Lets the device begin while the thread that will call [`Job::run`] wakes up.
+    pub fn start(&mut self) {
+        let batch = self.batch();
+        if let Some(slot) = &mut self.slot {
+            self.started = guarded(|| slot.start(&batch));
+        }
+    }
+
+    fn batch(&self) -> Batch {
+        Batch {
+            plan: self.plan.clone(),
+            parts: self.pieces.iter().map(Piece::part).collect(),
+            profile_stages: self.pieces.iter().any(|piece| piece.of.picture.profile_stages),
+            alone: self.alone,
+        }
+    }
+
     /// Adds to `outcomes` those of the pictures that this batch settles, by their numbers.
     pub fn run(&mut self, outcomes: &mut Vec<(u64, Outcome)>) -> Ending {
         let Placement { backend, slot, index, pictures, rows } = self.placement;
@@ -58,13 +77,8 @@ impl Job {
         }
         // A slot that fails is not put back.
         let mut slot = self.slot.take().map_or_else(|| self.backend.new_slot(), Ok)?;
-        let batch = Batch {
-            plan: self.plan.clone(),
-            parts: self.pieces.iter().map(Piece::part).collect(),
-            profile_stages: self.pieces.iter().any(|piece| piece.of.picture.profile_stages),
-            alone: self.alone,
-        };
-        let Encoded { bodies, measurements: mut measured } = slot.encode(&batch)?;
+        self.started.clone()?;
+        let Encoded { bodies, measurements: mut measured } = slot.encode(&self.batch())?;
         self.slot = Some(slot);
         assert_eq!(bodies.len(), self.pieces.len(), "a body for each part");
 

@@ -109,7 +109,7 @@ impl<O: Output> Engine<O> {
             return Err(Halted);
         };
         queue.push(picture, tag, plan);
-        self.shared.release(guard);
+        self.shared.hand_over(guard);
         Ok(())
     }
 

@@ -77,6 +77,11 @@ impl<Tag> State<Tag> {
         self.queue.has_waiting() && self.batches_in_flight < self.limits.slots
     }
 
+    /// Whether a batch would have the GPU to itself, so that only a thread's wake-up would delay it.
+    pub fn gpu_is_idle(&self) -> bool {
+        self.batches_in_flight == 0 && self.backends.active.name() != "cpu"
+    }
+
     pub fn can_deliver(&self) -> bool {
         !self.delivering && self.queue.has_finished()
     }
@@ -105,7 +110,7 @@ impl<Tag> State<Tag> {
         self.tiles_in_flight += ticket.tiles;
         self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
         self.totals.busy.start(formed);
-        Some((Job { backend, plan, pieces, slot, placement, alone, can_fall_back, formed }, ticket))
+        Some((Job { backend, plan, pieces, slot, placement, alone, can_fall_back, formed, started: Ok(()) }, ticket))
     }
 
     pub fn end_batch(&mut self, job: &mut Job, ticket: Ticket, ending: Ending) -> (Option<Notice>, Retired) {

@@ -34,6 +34,8 @@ pub(super) struct Threads {
     idle: usize,
     /// A thread has been told of work, and has not yet looked.
     waking: bool,
+    /// A batch that the caller has started, for a thread to complete.
+    started: Option<(Job, Ticket)>,
     pub awaits_room: bool,
     /// For the output to be out of its call, with the queue empty.
     pub awaits_rest: bool,
@@ -49,7 +51,7 @@ impl<O: Output> Shared<O> {
     /// Releases the lock, and then wakes those who can go on. Each wake-up is a system call, so none is spare.
     pub fn release(self: &Arc<Self>, mut guard: Guard<O>) {
         let Inner { state, threads } = &mut *guard;
-        let has_work = !threads.waking && (state.can_encode() || state.can_deliver());
+        let has_work = !threads.waking && (threads.started.is_some() || state.can_encode() || state.can_deliver());
         let (wake, spawn) =
             (has_work && threads.idle > 0, has_work && threads.idle == 0 && threads.count <= state.limits.slots);
         threads.waking |= wake || spawn;
@@ -77,6 +79,19 @@ impl<O: Output> Shared<O> {
         }
     }
 
+    /// As [`Shared::release`], but an idle GPU is set to work first, which hides the wake-up.
+    pub fn hand_over<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) {
+        if guard.state.gpu_is_idle()
+            && let Some((mut job, ticket)) = guard.state.begin_batch()
+        {
+            drop(guard);
+            job.start();
+            guard = self.lock();
+            guard.threads.started = Some((job, ticket));
+        }
+        self.release(guard);
+    }
+
     pub fn spawn(self: &Arc<Self>) -> std::io::Result<()> {
         let shared = self.clone();
         let body = move || tracing::dispatcher::with_default(&shared.logging, || shared.serve());
@@ -88,9 +103,11 @@ impl<O: Output> Shared<O> {
     fn serve(self: &Arc<Self>) {
         let mut guard = self.lock();
         guard.threads.waking = false;
-        while !guard.state.closed {
+        while !guard.state.closed || guard.threads.started.is_some() {
             // With a backlog the slots come first, and another thread is woken to deliver.
-            guard = if guard.state.can_encode() && guard.state.backends.retry_is_due() {
+            guard = if let Some((job, ticket)) = guard.threads.started.take() {
+                self.encode(guard, job, ticket)
+            } else if guard.state.can_encode() && guard.state.backends.retry_is_due() {
                 self.retry_gpu(guard)
             } else if let Some((job, ticket)) = guard.state.begin_batch() {
                 self.encode(guard, job, ticket)
