@@ -8,7 +8,8 @@ use super::{Plan, Steps};
 
 /// SOT and SOD.
 pub const TILE_PART_HEADER_BYTES: usize = 14;
-const BOX_HEADER_BYTES: usize = 8;
+/// What [`Codestream::boxed`] adds.
+pub const BOX_HEADER_BYTES: usize = 8;
 
 /// Memory that a back end hands over, such as a pooled pinned chunk.
 pub trait Storage: AsRef<[u8]> + AsMut<[u8]> + Send + 'static {}

@@ -16,7 +16,7 @@ mod settings;
 mod steps;
 pub mod transform;
 
-pub use codestream::{Body, Codestream, Storage, TILE_PART_HEADER_BYTES};
+pub use codestream::{BOX_HEADER_BYTES, Body, Codestream, Storage, TILE_PART_HEADER_BYTES};
 pub use format::{Colour, Component, FORMATS, Field, Format, MAX_COMPONENTS};
 pub use plan::{Block, BlockGrid, Packet, Plan, Precision, Tile};
 pub use preset::Preset;

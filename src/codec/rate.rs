@@ -14,6 +14,12 @@ pub enum Quantisation {
     Capped(Cap),
 }
 
+impl Quantisation {
+    pub fn fixed(&self) -> Option<&Arc<Steps>> {
+        if let Quantisation::Fixed(steps) = self { Some(steps) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cap {
     /// From SOC to EOC. At least [`Cap::least_bytes`].

@@ -49,6 +49,11 @@ impl Quantiser {
         })
     }
 
+    /// Whether magnitudes of up to `peak` can be significant. No quad has a narrower zero bin than one of peaks.
+    pub fn may_pass(&self, precision: Precision, peak: u32) -> bool {
+        self.quad(precision, [peak; 4])[0] > 0
+    }
+
     /// For a step of `step` stored units, which is at least 2.
     fn new(step: f64, precision: Precision) -> Quantiser {
         let range = 1u32 << precision.range_bits();

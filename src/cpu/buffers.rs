@@ -1,17 +1,13 @@
 //! Memory that goes back to its pool when it is dropped, so that the steady state allocates nothing big.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::simd::VECTOR_BYTES;
 use crate::engine::EncodeError;
-
-/// A panic reaches the slot's caller by itself, so poisoning has nothing to add.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::workers::lock;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]

@@ -1,6 +1,6 @@
 //! A worker's time, by stage.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::metrics::{Stage, StageTimes};
 
@@ -20,8 +20,14 @@ impl<'a> Clock<'a> {
 
     /// Gives the time since the last lap to `stage`.
     pub fn lap(&mut self, stage: Stage) {
+        let time = self.split();
+        self.times[stage] += time;
+    }
+
+    /// The time since the last lap, which goes to no stage.
+    pub fn split(&mut self) -> Duration {
         let now = Instant::now();
-        self.times[stage] += now - std::mem::replace(&mut self.last, now);
+        now - std::mem::replace(&mut self.last, now)
     }
 
     /// A lap inside a fused group, which is too frequent to take unless asked for.

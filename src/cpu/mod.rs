@@ -6,30 +6,28 @@ mod coder;
 mod coding;
 mod coefficient;
 mod header;
+mod kept;
 mod packets;
 mod patches;
 mod schedule;
 mod segments;
 mod simd;
+mod slot;
 mod stuffed_bits;
 mod transform;
+mod trials;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
-use self::buffers::{Pool, lock};
-use self::clock::Clock;
-use self::coding::Coding;
-use self::packets::Packetiser;
-use self::patches::Patches;
+use self::buffers::Pool;
 pub use self::simd::InstructionSet;
+use self::simd::VECTOR_BYTES;
+use self::slot::CpuSlot;
 use crate::codec::Plan;
-use crate::codec::rate::StepSearch;
-use crate::engine::{Backend, Batch, EncodeError, Encoded, HostTimes, Measurements, MemoryUse, Slot};
-use crate::metrics::{Stage, StageTimes};
+use crate::engine::{Backend, EncodeError, MemoryUse, Slot};
 use crate::workers;
 
 /// Enough for the wait at a batch's end, where the last levels leave workers idle, to matter little.
@@ -90,6 +88,13 @@ impl Backend for CpuBackend {
         samples * u64::from(plan.max_bit_planes() + 6) * 2 / 15 + samples * plan.precision().bytes() as u64 / 3 + 1
     }
 
+    /// Every coefficient, in whole vectors for each block, in chunks whose ends stay empty.
+    fn bytes_per_capped_tile(&self, plan: &Plan) -> u64 {
+        let blocks = plan.tiles.iter().map(|tile| tile.blocks.len()).max().unwrap_or_default();
+        let kept = plan.samples_of(&(0..1)) * plan.precision().bytes() + blocks * VECTOR_BYTES;
+        self.bytes_per_tile(plan) + (kept + kept / 15) as u64
+    }
+
     fn samples_to_fill(&self) -> usize {
         self.most_workers() * SAMPLES_A_WORKER
     }
@@ -107,65 +112,5 @@ impl Backend for CpuBackend {
             segment_pool: Pool::new(usize::MAX, self.shared.working_bytes.clone()),
             patches: None,
         }))
-    }
-}
-
-struct CpuSlot {
-    workers: &'static ThreadPool,
-    most_workers: usize,
-    instruction_set: InstructionSet,
-    shared: Arc<Shared>,
-    segment_pool: Arc<Pool>,
-    patches: Option<Patches>,
-}
-
-impl Slot for CpuSlot {
-    fn encode(&mut self, batch: &Batch) -> Result<Encoded, EncodeError> {
-        let called = Instant::now();
-        let pictures: Vec<_> = batch.parts.iter().map(|part| part.pixels.on_host()).collect::<Result<_, _>>()?;
-        let mapped = Instant::now();
-        let cached = self.patches.take().filter(|patches| Arc::ptr_eq(&patches.plan, &batch.plan));
-        let cache_hit = cached.is_some();
-        let patches = self.patches.insert(cached.unwrap_or_else(|| Patches::new(batch.plan.clone())));
-        let submit = Instant::now();
-
-        let takes_turns = self.most_workers < self.workers.current_num_threads();
-        let _turn = takes_turns.then(|| lock(&self.shared.turn));
-        let (level, band_pool, segment_pool) = (self.instruction_set.level, &self.shared.band_pool, &self.segment_pool);
-        let steps: Vec<_> =
-            batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation).steps().clone()).collect();
-        let coding = Coding { level, batch, patches, pictures: &pictures, steps: &steps, band_pool, segment_pool };
-        let coded = schedule::run(self.workers, self.most_workers, patches, &batch.parts, &coding)?;
-        let all_coded = Instant::now();
-
-        // Helpers would queue behind another batch's patches, and that batch keeps the workers busy anyway.
-        let helpers = if batch.alone || takes_turns { self.most_workers - 1 } else { 0 };
-        let output_pool = &self.shared.output_pool;
-        let packetiser = Packetiser { workers: self.workers, helpers, output_pool, helped: Mutex::default() };
-        let bodies = packetiser.bodies(batch, &steps, coded.iter().map(|coded| &coded.segments))?;
-        let end = Instant::now();
-
-        let mut stages = StageTimes::default();
-        for stage in [Stage::Deinterleave, Stage::Mct, Stage::Dwt, Stage::Quantize, Stage::HtEncode] {
-            stages[stage] = coded.iter().map(|coded| coded.times[stage]).sum();
-        }
-        stages[Stage::Packetize] = end - all_coded + *lock(&packetiser.helped);
-        let (staging, table_building, waiting) = (mapped - called, submit - mapped, all_coded - submit);
-        let measurements = Measurements {
-            submit,
-            start: coded.iter().filter_map(|coded| coded.started).min().unwrap_or(submit),
-            end,
-            stages,
-            rate_control: Duration::ZERO,
-            fused_stages: if batch.profile_stages { "" } else { Clock::FUSED_STAGES },
-            timed_on_gpu: false,
-            host: HostTimes { staging, table_building, waiting, ..HostTimes::default() },
-            dispatches: 0,
-            barriers: 0,
-            bytes_uploaded: 0,
-            bytes_downloaded: 0,
-            cache_hit,
-        };
-        Ok(Encoded { bodies, measurements })
     }
 }

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
-use super::buffers::{Pool, lock};
+use super::buffers::Pool;
 use super::header::{self, TagTrees};
 use super::segments::Segments;
 use crate::codec::{Body, Plan, Steps, TILE_PART_HEADER_BYTES};
 use crate::engine::{Batch, EncodeError, Part};
+use crate::workers::lock;
 
 /// A copy of this size outlasts waking a worker.
 const BYTES_A_COPY: usize = 256 << 10;
@@ -24,12 +25,13 @@ pub struct Packetiser<'a> {
 }
 
 impl Packetiser<'_> {
+    /// A body for each part that has `steps`.
     pub fn bodies<'s>(
         &self,
         batch: &Batch,
-        steps: &[Arc<Steps>],
+        steps: &[Option<Arc<Steps>>],
         coded: impl Iterator<Item = &'s Segments>,
-    ) -> Result<Vec<Body>, EncodeError> {
+    ) -> Result<Vec<Option<Body>>, EncodeError> {
         let blocks: Vec<_> = batch.parts.iter().map(|part| batch.plan.blocks_of(&part.tiles)).collect();
         let mut segments: Vec<Vec<&[u8]>> = blocks.iter().map(|blocks| vec![&[][..]; blocks.len()]).collect();
         for (part, block, bytes) in coded.flat_map(Segments::iter) {
@@ -40,7 +42,9 @@ impl Packetiser<'_> {
             .iter()
             .zip(steps)
             .zip(segments)
-            .map(|((part, steps), segments)| self.body(&batch.plan, part, steps, &segments))
+            .map(|((part, steps), segments)| {
+                steps.as_ref().map(|steps| self.body(&batch.plan, part, steps, &segments)).transpose()
+            })
             .collect()
     }
 

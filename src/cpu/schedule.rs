@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 
 use rayon::{Scope, ThreadPool};
 
-use super::buffers::lock;
 use super::patches::{PatchId, Patches, overlap};
 use super::transform::BandPatch;
 use crate::engine::{EncodeError, Part};
+use crate::workers::lock;
 
 pub struct Task {
     pub part: usize,

@@ -18,12 +18,13 @@ mod wait;
 mod workspace;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 pub use driver::{Gpu, Pinned};
 
 use crate::codec::Plan;
 use crate::engine::{Backend, Batch, EncodeError, MemoryUse, Slot};
+use crate::workers::lock;
 use driver::Stream;
 use layout::Layout;
 use output::OutputPool;
@@ -105,9 +106,4 @@ impl Backend for CudaBackend {
     fn new_slot(&self) -> Result<Box<dyn Slot>, EncodeError> {
         Ok(Box::new(slot::CudaSlot::new(self.0.clone())?))
     }
-}
-
-/// What these locks guard stays whole through a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

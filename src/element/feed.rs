@@ -15,10 +15,11 @@ use super::layout::{Layout, Scan};
 use super::logging::CAT;
 use super::output::{Downstream, Failure, Label};
 use super::pixels::Reader;
-use super::properties::{Live, Properties, Quality};
-use crate::codec::{Plan, Quantisation, SettingError, Settings, Steps};
+use super::properties::{Live, Properties};
+use super::quality::{Coder, Quality};
+use crate::codec::{Plan, SettingError, Settings};
 use crate::cuda::Gpu;
-use crate::engine::{Engine, Picture, Scheduling};
+use crate::engine::{Engine, Picture, Scheduling, Setup};
 
 /// The frame duration that latency is reckoned with where the caps have no rate, as in other encoders.
 const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
@@ -58,14 +59,8 @@ struct Video {
     layout: Layout,
     settings: Settings,
     scheduling: Scheduling,
+    /// What the engine is configured for.
     coder: Option<Coder>,
-}
-
-/// What the engine is configured for.
-struct Coder {
-    plan: Arc<Plan>,
-    quality: Quality,
-    steps: Arc<Steps>,
 }
 
 /// What the feed works on.
@@ -137,28 +132,23 @@ impl Feed {
         let (Some((choice, _)), Some(video)) = (&self.backends, &mut self.video) else {
             return Err(Failure::Flow(gst::FlowError::NotNegotiated));
         };
-        let (plan, steps) =
-            video.coder_for(target, live.quality).map(|coder| (coder.plan.clone(), coder.steps.clone()))?;
-        let layout = &video.layout;
-        let mut label = label(&frame, layout, plan, live);
+        let (layout, coder) = video.coder_for(target, live.quality)?;
+        let mut label = label(&frame, layout, coder.plan.clone(), live);
         label.since_last = target.engine.output().meter().note_input(frame.queued, frame.pts, label.duration);
 
-        let mut picture = |first_line| -> Result<Picture, Failure> {
+        let mut picture = |first_line, label: Label| -> Result<(Picture, Label), Failure> {
+            let duration = label.duration.filter(|duration| !duration.is_zero()).or_else(|| layout.picture_duration());
+            let (quantisation, target_bytes) = coder.quantisation(duration)?;
             let pixels = Arc::new(self.reader.picture(&frame.buffer, layout, first_line, choice.context.as_ref())?);
-            Ok(Picture {
-                pixels,
-                quantisation: Quantisation::Fixed(steps.clone()),
-                profile_stages: live.profile_stages,
-            })
+            Ok((Picture { pixels, quantisation, profile_stages: live.profile_stages }, Label { target_bytes, ..label }))
         };
+        let submit = |(picture, label)| Ok(target.engine.submit(picture, label)?);
         if layout.scan != Scan::SplitFrames {
-            return Ok(target.engine.submit(picture(0)?, label)?);
+            return submit(picture(0, label)?);
         }
         let lines = layout.field_lines(&frame.buffer);
-        for (picture, label) in [picture(lines[0])?, picture(lines[1])?].into_iter().zip(label.into_fields(lines)) {
-            target.engine.submit(picture, label)?;
-        }
-        Ok(())
+        let [first, second] = label.into_fields(lines);
+        [picture(lines[0], first)?, picture(lines[1], second)?].into_iter().try_for_each(submit)
     }
 
     /// CUDA memory can be read in place only in its own context.
@@ -176,31 +166,34 @@ impl Feed {
 }
 
 impl Video {
-    fn coder_for(&mut self, target: Target, quality: Quality) -> Result<&Coder, SettingError> {
-        let wavelet = Steps::wavelet_for(quality.qfactor)?;
-        let plan = match self.coder.take().filter(|coder| coder.plan.wavelet == wavelet) {
-            Some(coder) if coder.quality == quality => return Ok(self.coder.insert(coder)),
-            Some(coder) => coder.plan,
+    fn coder_for(&mut self, target: Target, quality: Quality) -> Result<(&Layout, &Coder), SettingError> {
+        let wavelet = quality.wavelet()?;
+        let (plan, is_configured) = match self.coder.take().filter(|coder| coder.plan.wavelet == wavelet) {
+            Some(coder) if coder.quality == quality => return Ok((&self.layout, self.coder.insert(coder))),
+            Some(coder) => (coder.plan, coder.quality.is_capped() == quality.is_capped()),
             None => {
                 let began = Instant::now();
-                let plan = Arc::new(Plan::new(self.layout.format, self.layout.picture, &self.settings, wavelet)?);
+                let plan = Plan::new(self.layout.format, self.layout.picture, &self.settings, wavelet)?;
                 target.engine.output().meter().note_planning(began.elapsed());
-                let limits = target.engine.configure(plan.clone(), self.scheduling)?;
-                gst::info!(CAT, obj = target.element, "{:?} with {limits:?}", plan.coding);
-                self.report_latency(target);
-                plan
+                (Arc::new(plan), false)
             }
         };
-        let steps = Arc::new(Steps::new(&plan, quality.qfactor, quality.tune));
-        Ok(self.coder.insert(Coder { plan, quality, steps }))
+        if !is_configured {
+            let setup = Setup { plan: plan.clone(), scheduling: self.scheduling, capped: quality.is_capped() };
+            let limits = target.engine.configure(setup)?;
+            gst::info!(CAT, obj = target.element, "{:?} with {limits:?}", plan.coding);
+            self.report_latency(target);
+        }
+        Ok((&self.layout, self.coder.insert(Coder::new(plan, quality))))
     }
 
     fn report_latency(&self, target: Target) {
         let queued_pictures = target.engine.status().limits.queue_capacity();
         let frame = self.layout.frame_duration().unwrap_or(ASSUMED_DURATION);
-        let pictures_a_frame = if self.layout.scan == Scan::Frames { 1 } else { 2 };
         target.engine.output().meter().latency = frame.into();
-        target.element.set_latency(frame, frame.saturating_mul((queued_pictures / pictures_a_frame) as u64));
+        target
+            .element
+            .set_latency(frame, frame.saturating_mul(queued_pictures as u64 / self.layout.pictures_a_frame()));
     }
 }
 
@@ -217,6 +210,7 @@ fn label(frame: &Frame, layout: &Layout, plan: Arc<Plan>, live: Live) -> Label {
         running_time: frame.running_time,
         queued: frame.queued,
         timecode: frame.buffer.meta::<VideoTimeCodeMeta>().map(|meta| meta.tc().to_string()),
+        target_bytes: 0,
         input_bytes: frame.buffer.size(),
         flags: frame.buffer.video_flags() & scan_flags,
         post_message: live.post_messages,

@@ -53,6 +53,14 @@ impl Layout {
         (fps.numer() > 0).then(|| gst::ClockTime::SECOND * fps.denom() as u64 / fps.numer() as u64)
     }
 
+    pub fn pictures_a_frame(&self) -> u64 {
+        if self.scan == Scan::Frames { 1 } else { 2 }
+    }
+
+    pub fn picture_duration(&self) -> Option<gst::ClockTime> {
+        Some(self.frame_duration()? / self.pictures_a_frame())
+    }
+
     /// For a woven buffer, the first line of each field, in the order of time.
     pub fn field_lines(&self, buffer: &gst::BufferRef) -> [usize; 2] {
         let top_first = match self.info.field_order() {

@@ -14,6 +14,7 @@ mod output;
 mod pixels;
 mod pool;
 mod properties;
+mod quality;
 mod report;
 mod stream;
 mod timer;

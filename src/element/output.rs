@@ -77,6 +77,8 @@ pub struct Label {
     pub queued: Instant,
     pub timecode: Option<String>,
     pub input_bytes: usize,
+    /// The cap on the output buffer, or 0.
+    pub target_bytes: u64,
     pub flags: VideoBufferFlags,
     pub post_message: bool,
 }
@@ -198,14 +200,14 @@ impl Downstream {
         (size, element.finish_frame(frame))
     }
 
-    fn send(&self, element: &Htj2kEnc, label: Label, Finished { codestream, complete, work }: Finished) {
+    fn send(&self, element: &Htj2kEnc, label: Label, Finished { codestream, base_step, complete, work }: Finished) {
         let began = Instant::now();
         self.meter().pushing.start(began);
         let (bytes, flow) = self.push(element, &label, codestream);
         let ended = Instant::now();
         *self.refusal.lock().unwrap() = flow.err();
 
-        let sent = Sent { label, work, complete, bytes, push_time: ended - began };
+        let sent = Sent { label, work, base_step, complete, bytes, push_time: ended - began };
         let index = {
             let mut meter = self.meter();
             meter.pushing.stop(ended);

@@ -3,7 +3,8 @@
 use gst::glib::{self, ParamFlags, ParamSpec, Value};
 use gst::prelude::*;
 
-use crate::codec::{self, MAX_LEVELS, MAX_SIDE, SettingError, Settings, Steps};
+use super::quality::Quality;
+use crate::codec::{self, MAX_LEVELS, MAX_SIDE, SettingError, Settings};
 use crate::engine::Scheduling;
 
 const MAX_DEPTH: u32 = 32;
@@ -81,12 +82,6 @@ pub struct Live {
     pub profile_stages: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Quality {
-    pub qfactor: f64,
-    pub tune: codec::Tune,
-}
-
 impl Default for Properties {
     fn default() -> Properties {
         Properties {
@@ -104,7 +99,7 @@ impl Default for Properties {
 impl Properties {
     /// The checks that need no picture.
     pub fn check(&self) -> Result<(), SettingError> {
-        Steps::wavelet_for(self.live.quality.qfactor)?;
+        self.live.quality.wavelet()?;
         self.coding.check()
     }
 
@@ -118,6 +113,7 @@ impl Properties {
             "cuda-device-id" => self.cuda_device = checked::<i32>(value).try_into().ok(),
             "threads" => self.threads = checked(value),
             "qfactor" => live.quality.qfactor = checked(value),
+            "bitrate" => live.quality.bitrate = checked(value),
             "tune" => live.quality.tune = checked::<Tune>(value).into(),
             "preset" => coding.preset = checked::<Preset>(value).into(),
             "levels" => coding.levels = Some(checked(value)),
@@ -148,6 +144,7 @@ impl Properties {
             "cuda-device-id" => self.cuda_device.map_or(-1, |device| device as i32).into(),
             "threads" => self.threads.into(),
             "qfactor" => live.quality.qfactor.into(),
+            "bitrate" => live.quality.bitrate.into(),
             "tune" => Tune::from(live.quality.tune).into(),
             "preset" => Preset::from(coding.preset).into(),
             "levels" => coding.levels?.into(),
@@ -190,7 +187,9 @@ pub fn specs() -> Vec<ParamSpec> {
         spec!(count("threads"), READY,
             "Most workers that this encoder keeps busy in the process's pool. 0 is one for each core", any, 0),
         spec!(glib::ParamSpecDouble::builder("qfactor"), PLAYING,
-            "Lossy quality from 1 to 100, as in JPEG. 0 is lossless. A change holds from the next frame", 0.0..=100.0, 0.0),
+            "Lossy quality from 1 to 100, as in JPEG. 0 is lossless, or left to bitrate. A change holds from the next frame", 0.0..=100.0, 0.0),
+        spec!(count("bitrate"), PLAYING,
+            "A hard cap on every frame, in kbit/s. 0 is no cap. A change holds from the next frame", any, 0),
         spec!(glib::ParamSpecEnum::builder_with_default("tune", Tune::Visual), PLAYING,
             "What lossy coding aims for"),
         spec!(glib::ParamSpecEnum::builder_with_default("preset", Preset::None), READY,

@@ -13,6 +13,7 @@ use crate::metrics::{FrameReport, Stage, micros};
 pub struct Sent {
     pub label: Label,
     pub work: Work,
+    pub base_step: f64,
     pub complete: Instant,
     pub bytes: usize,
     pub push_time: Duration,
@@ -25,7 +26,7 @@ impl Sent {
 
     pub fn into_report(self, frame_index: u64) -> FrameReport {
         let total_us = micros(self.total_time());
-        let Sent { label, work, complete, bytes, push_time } = self;
+        let Sent { label, work, base_step, complete, bytes, push_time } = self;
         let stage = |stage| micros(work.stages[stage]);
         FrameReport {
             frame_index,
@@ -36,6 +37,8 @@ impl Sent {
             timecode: label.timecode,
             input_bytes: label.input_bytes as u64,
             codestream_bytes: bytes as u64,
+            target_bytes: label.target_bytes,
+            base_step,
             tile_count: label.plan.tiles.len() as u64,
             block_count: label.plan.blocks.len() as u64,
             queued_ns: monotonic_ns(label.queued),
@@ -51,6 +54,7 @@ impl Sent {
             ht_encode_us: stage(Stage::HtEncode),
             packetize_us: stage(Stage::Packetize),
             download_us: stage(Stage::Download),
+            rate_control_us: micros(work.rate_control),
             fused_stages: work.fused_stages.into(),
             total_us,
             cpu_build_us: micros(work.preparation),

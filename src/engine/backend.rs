@@ -128,6 +128,11 @@ pub trait Backend: Send + Sync {
     /// The most working memory that a slot needs for each tile of a batch.
     fn bytes_per_tile(&self, plan: &Plan) -> u64;
 
+    /// The same for a picture with a cap, whose coefficients wait for their step.
+    fn bytes_per_capped_tile(&self, plan: &Plan) -> u64 {
+        self.bytes_per_tile(plan)
+    }
+
     /// The samples that a batch needs to keep the hardware busy.
     fn samples_to_fill(&self) -> usize;
 

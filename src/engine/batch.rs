@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::picture::Piece;
+use super::seats::Retired;
 use super::{Backend, Batch, EncodeError, Encoded, Measurements, Outcome, Placement, Slot, Work, guarded};
 use crate::codec::Plan;
 
@@ -13,6 +14,8 @@ pub(super) struct Job {
     pub pieces: Vec<Piece>,
     /// Made on first use.
     pub slot: Option<Box<dyn Slot>>,
+    /// The slots of the setup before, whose memory must go first.
+    pub retired: Retired,
     pub placement: Placement,
     pub alone: bool,
     /// Whether a fault of the device sends the pieces to the CPU.
@@ -52,6 +55,7 @@ impl Job {
     pub fn run(&mut self, outcomes: &mut Vec<(u64, Outcome)>) -> Ending {
         let Placement { backend, slot, index, pictures, rows } = self.placement;
         let _span = tracing::debug_span!("batch", index, slot, backend, pictures, rows).entered();
+        self.retired.clear();
         let ending = match guarded(|| self.encode(outcomes)) {
             Ok(measured) => Ending::Encoded(measured),
             Err(error @ EncodeError::Device { .. }) if self.can_fall_back => Ending::Interrupted(error),

@@ -1,8 +1,10 @@
 //! From the user's scheduling properties to the size of a batch and the count of slots.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Backend, MAX_BATCH_PARTS};
+use crate::codec::geometry::Size;
 use crate::codec::{Plan, SettingError};
 
 const MIB: u64 = 1 << 20;
@@ -23,22 +25,45 @@ impl Default for Scheduling {
     }
 }
 
-impl Scheduling {
-    pub(super) fn check(&self, plan: &Plan, backend: &dyn Backend) -> Result<(), SettingError> {
-        let needed = backend.bytes_per_tile(plan).div_ceil(MIB);
-        if self.memory_mib == 0 || u64::from(self.memory_mib) >= needed {
+/// What a run of pictures has in common.
+#[derive(Debug)]
+pub struct Setup {
+    pub plan: Arc<Plan>,
+    pub scheduling: Scheduling,
+    /// Whether pictures can have a cap. Then none is split, since one step serves all of it.
+    pub capped: bool,
+}
+
+impl Setup {
+    pub(super) fn check(&self, backend: &dyn Backend) -> Result<(), SettingError> {
+        let (Scheduling { memory_mib, inflight_tiles, .. }, tiles) = (self.scheduling, self.least_tiles());
+        if (1..tiles).contains(&(inflight_tiles as usize)) {
+            let cause = format!("with a bitrate a frame is coded whole, and it has {tiles} tiles");
+            return Err(SettingError::new(format!("inflight-tiles={inflight_tiles}"), cause));
+        }
+        let (needed, backend) = ((self.tile_bytes(backend) * tiles as u64).div_ceil(MIB), backend.name());
+        if memory_mib == 0 || u64::from(memory_mib) >= needed {
             return Ok(());
         }
-        let tile = plan.coding.tile;
-        Err(SettingError::new(
-            format!("memory-budget={}", self.memory_mib),
-            format!(
-                "one tile of {}x{} needs {needed} MiB on {}, so raise the budget or set a smaller tile-width and tile-height",
-                tile.width,
-                tile.height,
-                backend.name()
+        let Size { width, height } = if self.capped { self.plan.size } else { self.plan.coding.tile };
+        let cause = match self.capped {
+            true => {
+                format!("with a bitrate a frame is coded whole, and {width}x{height} needs {needed} MiB on {backend}")
+            }
+            false => format!(
+                "one tile of {width}x{height} needs {needed} MiB on {backend}, so raise the budget or set a smaller tile-width and tile-height"
             ),
-        ))
+        };
+        Err(SettingError::new(format!("memory-budget={memory_mib}"), cause))
+    }
+
+    /// The fewest tiles that a batch can have.
+    fn least_tiles(&self) -> usize {
+        if self.capped { self.plan.tiles.len() } else { 1 }
+    }
+
+    fn tile_bytes(&self, backend: &dyn Backend) -> u64 {
+        if self.capped { backend.bytes_per_capped_tile(&self.plan) } else { backend.bytes_per_tile(&self.plan) }.max(1)
     }
 }
 
@@ -57,10 +82,11 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(scheduling: &Scheduling, plan: &Plan, backend: &dyn Backend) -> Limits {
+    pub(super) fn new(setup: &Setup, backend: &dyn Backend) -> Limits {
+        let (Setup { plan, scheduling, .. }, least) = (setup, setup.least_tiles());
         let set = |value: u32| (value > 0).then_some(value as usize);
         let (tiles_across, picture_tiles) = (plan.tile_grid().width as usize, plan.tiles.len());
-        let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, backend.bytes_per_tile(plan).max(1));
+        let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, setup.tile_bytes(backend));
 
         let pictures_to_fill = backend.samples_to_fill().div_ceil(plan.samples_of(&(0..picture_tiles))).max(1);
         let target = set(scheduling.target_tiles).unwrap_or(pictures_to_fill * picture_tiles);
@@ -73,11 +99,13 @@ impl Limits {
             }
             bytes => bytes,
         };
-        let inflight = set(scheduling.inflight_tiles).unwrap_or(usize::MAX).min((budget / tile_bytes) as usize).max(1);
+        let inflight =
+            set(scheduling.inflight_tiles).unwrap_or(usize::MAX).min((budget / tile_bytes) as usize).max(least);
 
         // A slot keeps what its largest batch needed, so each gets a fixed part of what may be in flight.
         let part = (inflight / depth).max(tiles_across).min(inflight).min(wanted);
-        let batch_tiles = if part < tiles_across { part } else { part - part % tiles_across };
+        let unit = if part < tiles_across { least } else { least.max(tiles_across) };
+        let batch_tiles = (part - part % unit).max(least);
         Limits {
             slots: depth.min(inflight / batch_tiles),
             batch_tiles,

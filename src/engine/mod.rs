@@ -21,13 +21,13 @@ use std::time::Instant;
 
 pub use backend::*;
 pub use failover::{Backends, Notice, OpenGpu};
-pub use limits::{Limits, Scheduling};
+pub use limits::{Limits, Scheduling, Setup};
 pub use picture::{Finished, Picture, Placement, Work};
 pub use queue::Outcome;
 pub use totals::{Stopwatch, Totals};
 
-use crate::codec::{Plan, SettingError};
-use state::{Setup, State};
+use crate::codec::SettingError;
+use state::State;
 use threads::{Guard, Inner, Shared, Threads};
 
 /// Where results go. The engine's threads call it with no lock held.
@@ -90,12 +90,14 @@ impl<O: Output> Engine<O> {
         drop((retired, old));
     }
 
-    /// Drains, and then takes pictures of this plan.
-    pub fn configure(&self, plan: Arc<Plan>, scheduling: Scheduling) -> Result<Limits, SettingError> {
-        let mut guard = self.drained();
-        scheduling.check(&plan, &*guard.state.backends.active)?;
-        guard.state.setup = Some(Setup { plan, scheduling });
-        let (retired, limits) = (guard.state.start_epoch(), guard.state.limits);
+    /// Holds for the pictures to come. It does not wait for those before them, which keep their own.
+    pub fn configure(&self, setup: Setup) -> Result<Limits, SettingError> {
+        let (mut guard, setup) = (self.shared.lock(), Arc::new(setup));
+        let state = &mut guard.state;
+        setup.check(&*state.backends.active)?;
+        state.setup = Some(setup.clone());
+        let limits = Limits::new(&setup, &*state.backends.active);
+        let retired = state.queue.is_empty().then(|| state.serve(setup));
         drop(guard);
         drop(retired);
         Ok(limits)
@@ -105,10 +107,10 @@ impl<O: Output> Engine<O> {
     pub fn submit(&self, picture: Picture, tag: O::Tag) -> Result<(), Halted> {
         let has_room = |state: &State<O::Tag>| state.setup.is_none() || state.queue.has_room_for(1, &state.limits);
         let mut guard = self.block_until(has_room, |threads| threads.awaits_room = true);
-        let State { setup: Some(Setup { plan, .. }), queue, halted: false, .. } = &mut guard.state else {
+        let State { setup: Some(setup), queue, halted: false, .. } = &mut guard.state else {
             return Err(Halted);
         };
-        queue.push(picture, tag, plan);
+        queue.push(picture, tag, setup.clone());
         self.shared.hand_over(guard);
         Ok(())
     }
@@ -139,7 +141,7 @@ impl<O: Output> Engine<O> {
             backend: state.setup.as_ref().map(|_| state.backends.active.clone()),
             fallback_reason: state.backends.fallback_reason().map(str::to_owned),
             scheduling: state.setup.as_ref().map(|setup| setup.scheduling).unwrap_or_default(),
-            limits: state.limits,
+            limits: state.setup.as_ref().map(|setup| Limits::new(setup, &*state.backends.active)).unwrap_or_default(),
             totals: state.totals.clone(),
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{HostTimes, Measurements, MemoryUse, Part, Pixels};
+use super::{HostTimes, Measurements, MemoryUse, Part, Pixels, Setup};
 use crate::codec::{Body, Codestream, Plan, Quantisation};
 use crate::metrics::{Bottleneck, Stage, StageTimes};
 
@@ -17,6 +17,8 @@ pub struct Picture {
 
 pub struct Finished {
     pub codestream: Codestream,
+    /// [`Steps::base_step`](crate::codec::Steps::base_step)
+    pub base_step: f64,
     pub complete: Instant,
     pub work: Work,
 }
@@ -39,6 +41,7 @@ pub struct Work {
     pub start: Instant,
     pub end: Instant,
     pub stages: StageTimes,
+    pub rate_control: Duration,
     pub fused_stages: &'static str,
     pub timed_on_gpu: bool,
     pub preparation: Duration,
@@ -79,6 +82,7 @@ impl Work {
             start: measured.start,
             end: measured.end,
             stages,
+            rate_control: time(measured.rate_control),
             fused_stages: measured.fused_stages,
             timed_on_gpu: measured.timed_on_gpu,
             preparation: time(measured.host.preparation()),
@@ -98,6 +102,7 @@ impl Work {
         for stage in Stage::ALL {
             self.stages[stage] += earlier.stages[stage];
         }
+        self.rate_control += earlier.rate_control;
         self.timed_on_gpu &= earlier.timed_on_gpu;
         self.preparation += earlier.preparation;
         self.dispatches += earlier.dispatches;
@@ -110,7 +115,7 @@ impl Work {
     pub fn bottleneck(&self) -> Bottleneck {
         let (upload, download) = (self.stages[Stage::Upload], self.stages[Stage::Download]);
         let all: Duration = Stage::ALL.into_iter().map(|stage| self.stages[stage]).sum();
-        Bottleneck::longest([upload, all - upload - download, download, self.preparation])
+        Bottleneck::longest([upload, all + self.rate_control - upload - download, download, self.preparation])
     }
 }
 
@@ -118,6 +123,7 @@ impl Work {
 pub(super) struct Accepted {
     pub number: u64,
     pub picture: Picture,
+    pub setup: Arc<Setup>,
     gathered: Mutex<Gathered>,
 }
 
@@ -136,8 +142,9 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    pub fn whole(number: u64, picture: Picture, plan: &Plan) -> Piece {
-        Piece { of: Arc::new(Accepted { number, picture, gathered: Mutex::default() }), tiles: 0..plan.tiles.len() }
+    pub fn whole(number: u64, picture: Picture, setup: Arc<Setup>) -> Piece {
+        let tiles = 0..setup.plan.tiles.len();
+        Piece { of: Arc::new(Accepted { number, picture, setup, gathered: Mutex::default() }), tiles }
     }
 
     pub fn part(&self) -> Part {
@@ -147,6 +154,7 @@ impl Piece {
 
     /// Gives the codestream if this was the picture's last piece.
     pub fn finish(&self, plan: &Plan, body: Body, mut work: Work) -> Option<Finished> {
+        let base_step = body.steps.base_step;
         let mut gathered = self.of.gathered.lock().unwrap();
         gathered.bodies.push((self.tiles.start, body));
         gathered.tiles += self.tiles.len();
@@ -160,6 +168,6 @@ impl Piece {
         gathered.bodies.sort_unstable_by_key(|&(first_tile, _)| first_tile);
         let bodies = gathered.bodies.drain(..).map(|(_, body)| body).collect();
         let codestream = Codestream::assemble(plan, bodies);
-        Some(Finished { codestream, complete: Instant::now(), work })
+        Some(Finished { codestream, base_step, complete: Instant::now(), work })
     }
 }

@@ -1,10 +1,10 @@
 //! The pictures in the engine: those that wait for a batch, and the order in which all leave.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::picture::Piece;
-use super::{EncodeError, Finished, Limits, MAX_BATCH_PARTS, Picture};
-use crate::codec::Plan;
+use super::{EncodeError, Finished, Limits, MAX_BATCH_PARTS, Picture, Setup};
 
 #[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
 pub enum Outcome {
@@ -36,20 +36,22 @@ impl<Tag> Queue<Tag> {
         self.waiting.len() < limits.queue_capacity() && self.order.len() + pictures <= limits.total_capacity()
     }
 
-    pub fn push(&mut self, picture: Picture, tag: Tag, plan: &Plan) {
-        self.waiting.push_back(Piece::whole(self.next_number(), picture, plan));
+    pub fn push(&mut self, picture: Picture, tag: Tag, setup: Arc<Setup>) {
+        self.waiting.push_back(Piece::whole(self.next_number(), picture, setup));
         self.order.push_back((tag, None));
     }
 
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+    /// That of the first picture that waits.
+    pub fn next_setup(&self) -> Option<&Arc<Setup>> {
+        self.waiting.front().map(|piece| &piece.of.setup)
     }
 
-    /// As much of what is waiting as a batch holds.
+    /// As much of what is waiting with one setup as a batch holds.
     pub fn take_batch(&mut self, limits: &Limits) -> Vec<Piece> {
-        let (mut pieces, mut taken) = (Vec::with_capacity(self.waiting.len()), 0);
+        let (mut pieces, mut taken) = (Vec::<Piece>::with_capacity(self.waiting.len()), 0);
         while let Some(next) = self.waiting.front_mut().filter(|_| pieces.len() < MAX_BATCH_PARTS) {
-            let count = limits.admit(&next.tiles, taken);
+            let belongs = pieces.first().is_none_or(|first| Arc::ptr_eq(&first.of.setup, &next.of.setup));
+            let count = if belongs { limits.admit(&next.tiles, taken) } else { 0 };
             taken += count;
             if count == next.tiles.len() {
                 pieces.extend(self.waiting.pop_front());

@@ -6,19 +6,16 @@ use std::time::Instant;
 use super::batch::{Ending, Job};
 use super::queue::Queue;
 use super::seats::{Retired, Seat, Seats};
-use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Scheduling, Totals};
-use crate::codec::Plan;
-
-pub(super) struct Setup {
-    pub plan: Arc<Plan>,
-    pub scheduling: Scheduling,
-}
+use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Setup, Totals};
 
 pub(super) struct State<Tag> {
     pub backends: Backends,
     /// Counts the changes of `backends` as a whole.
     pub backends_serial: u64,
-    pub setup: Option<Setup>,
+    /// That of the pictures to come.
+    pub setup: Option<Arc<Setup>>,
+    /// The one that the slots and `limits` serve. It follows `setup` through the queue.
+    serving: Option<Arc<Setup>>,
     pub limits: Limits,
     pub queue: Queue<Tag>,
     pub totals: Totals,
@@ -49,6 +46,7 @@ impl<Tag> State<Tag> {
             backends,
             backends_serial: 0,
             setup: None,
+            serving: None,
             limits: Limits::default(),
             queue: Queue::starting_at(0),
             totals: Totals::default(),
@@ -67,14 +65,30 @@ impl<Tag> State<Tag> {
     /// Follows a change of the plan or of the active back end.
     pub fn start_epoch(&mut self) -> Retired {
         self.epoch += 1;
-        if let Some(Setup { plan, scheduling }) = &self.setup {
-            self.limits = Limits::new(scheduling, plan, &*self.backends.active);
+        if let Some(setup) = &self.serving {
+            self.limits = Limits::new(setup, &*self.backends.active);
         }
         self.seats.retire_all()
     }
 
+    /// The slots stay if they suit it.
+    pub fn serve(&mut self, setup: Arc<Setup>) -> Retired {
+        let suits = |last: Arc<Setup>| Arc::ptr_eq(&last.plan, &setup.plan);
+        let has_same_limits = Limits::new(&setup, &*self.backends.active) == self.limits;
+        if self.serving.replace(setup.clone()).is_some_and(suits) && has_same_limits {
+            return Retired::new();
+        }
+        self.start_epoch()
+    }
+
+    fn serves(&self, setup: &Arc<Setup>) -> bool {
+        self.serving.as_ref().is_some_and(|serving| Arc::ptr_eq(serving, setup))
+    }
+
+    /// Batches of two setups never run at once, which keeps them within the budget.
     pub fn can_encode(&self) -> bool {
-        self.queue.has_waiting() && self.batches_in_flight < self.limits.slots
+        let slots = |setup| if self.serves(setup) { self.limits.slots } else { 1 };
+        self.queue.next_setup().is_some_and(|setup| self.batches_in_flight < slots(setup))
     }
 
     /// Whether a batch would have the GPU to itself, so that only a thread's wake-up would delay it.
@@ -91,7 +105,9 @@ impl<Tag> State<Tag> {
     }
 
     pub fn begin_batch(&mut self) -> Option<(Job, Ticket)> {
-        let plan = self.setup.as_ref().filter(|_| self.can_encode())?.plan.clone();
+        let setup = self.queue.next_setup().filter(|_| self.can_encode())?.clone();
+        let plan = setup.plan.clone();
+        let retired = if self.serves(&setup) { Retired::new() } else { self.serve(setup) };
         let (pieces, backend, formed) =
             (self.queue.take_batch(&self.limits), self.backends.active.clone(), Instant::now());
         let mut seat = self.seats.take(formed);
@@ -110,7 +126,8 @@ impl<Tag> State<Tag> {
         self.tiles_in_flight += ticket.tiles;
         self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
         self.totals.busy.start(formed);
-        Some((Job { backend, plan, pieces, slot, placement, alone, can_fall_back, formed, started: Ok(()) }, ticket))
+        let started = Ok(());
+        Some((Job { backend, plan, pieces, slot, retired, placement, alone, can_fall_back, formed, started }, ticket))
     }
 
     pub fn end_batch(&mut self, job: &mut Job, ticket: Ticket, ending: Ending) -> (Option<Notice>, Retired) {

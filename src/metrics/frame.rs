@@ -25,6 +25,10 @@ report! {
         pub input_bytes: u64,
         /// The size of the output buffer.
         pub codestream_bytes: u64,
+        /// The cap that `bitrate` set on that size, or 0.
+        pub target_bytes: u64,
+        /// The step size that the bands' steps derive from, in sample units. 0 if lossless.
+        pub base_step: f64,
         pub tile_count: u64,
         pub block_count: u64,
         /// Taken from upstream. This and the next four are on GStreamer's monotonic clock.
@@ -45,6 +49,8 @@ report! {
         pub ht_encode_us: f64,
         pub packetize_us: f64,
         pub download_us: f64,
+        /// In finding the step for `bitrate`. Coding a picture again counts in the stages.
+        pub rate_control_us: f64,
         /// Stages that ran as one, as in `deinterleave+mct+dwt,quantize+ht-encode`. The last of a group carries its time.
         pub fused_stages: Cow<'static, str>,
         /// From queued to complete.

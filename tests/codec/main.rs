@@ -7,5 +7,6 @@ mod decoding;
 mod formats;
 mod markers;
 mod quality;
+mod rate;
 mod reference;
 mod settings;

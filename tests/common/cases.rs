@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{FORMATS, Format, MAX_LEVELS, Plan, Progression, Settings, Steps, Tune};
+use gsthtj2k::codec::{Cap, FORMATS, Format, MAX_LEVELS, Plan, Progression, Settings, Steps, Tune};
 
 use super::encode::Job;
 use super::frame::Layout;
@@ -50,6 +50,17 @@ impl Case {
         Job::new(picture, self.layout, &self.settings, self.qfactor, self.tune)
     }
 
+    /// With a cap of `bytes`, or of the headers if they take more. A `qfactor` of 0 then leaves the quality open.
+    pub fn capped(&self, bytes: usize) -> Job {
+        let job = self.at(100.0).job();
+        let bytes = bytes.max(Cap::least_bytes(&job.plan));
+        Job { cap: Some(Cap { bytes, qfactor: self.qfactor, tune: self.tune }), ..job }
+    }
+
+    pub fn capped_at(&self, bits_a_pixel: f64) -> Job {
+        self.capped((bits_a_pixel * self.size.area() as f64 / 8.0) as usize)
+    }
+
     /// Legal settings, any format, layout and content, and sides of up to `most_side`.
     pub fn random(seed: u64, most_side: u32) -> Case {
         let rng = &mut Rng::with_seed(seed);
@@ -69,6 +80,14 @@ impl Case {
             }
         }
     }
+}
+
+/// A random case with a cap that leaves from nothing to 16 bits a pixel beyond the headers.
+pub fn random_capped(seed: u64, most_side: u32) -> (Case, Job) {
+    let case = Case::random(seed, most_side);
+    let (mut job, bits_a_pixel) = (case.capped(0), (4.0 - 10.0 * Rng::with_seed(!seed).f64()).exp2());
+    job.cap.iter_mut().for_each(|cap| cap.bytes += (bits_a_pixel * case.size.area() as f64 / 8.0) as usize);
+    (case, job)
 }
 
 fn random_content(rng: &mut Rng, reversible: bool) -> Content {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gsthtj2k::codec::{Codestream, Plan, Settings, Steps, Tune};
+use gsthtj2k::codec::{Cap, Codestream, Plan, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::{Backend, Batch, MAX_BATCH_PARTS, Part, Pixels, Slot};
 
@@ -14,6 +14,8 @@ use super::picture::Picture;
 pub struct Job {
     pub plan: Arc<Plan>,
     pub steps: Arc<Steps>,
+    /// It overrules `steps`.
+    pub cap: Option<Cap>,
     pub pixels: Arc<dyn Pixels>,
 }
 
@@ -22,7 +24,7 @@ impl Job {
     pub fn new(picture: &Picture, layout: Layout, settings: &Settings, qfactor: f64, tune: Tune) -> Job {
         let plan = Plan::new(picture.format, picture.size, settings, Steps::wavelet_for(qfactor).unwrap()).unwrap();
         let steps = Arc::new(Steps::new(&plan, qfactor, tune));
-        Job { plan: Arc::new(plan), steps, pixels: Arc::new(Frame::new(picture, layout)) }
+        Job { plan: Arc::new(plan), steps, cap: None, pixels: Arc::new(Frame::new(picture, layout)) }
     }
 
     /// The frame cut into runs of up to `tiles` tiles: whole tile rows, or some tiles of one row.
@@ -34,7 +36,7 @@ impl Job {
         });
         runs.map(|tiles| Part {
             pixels: self.pixels.clone(),
-            quantisation: gsthtj2k::codec::Quantisation::Fixed(self.steps.clone()),
+            quantisation: self.cap.map_or(Quantisation::Fixed(self.steps.clone()), Quantisation::Capped),
             tiles,
         })
         .collect()

@@ -1,5 +1,6 @@
 //! `htj2kenc` as its users meet it: through pads, properties and the bus.
 
+mod bitrate;
 #[path = "../common/mod.rs"]
 mod common;
 mod downstream;

@@ -127,7 +127,11 @@ fn a_new_plan_frees_the_slots() {
     let gpu = Steered::new(|_| Ok(()));
     let bench = Bench::new(gpu.alone(), 0, depth(4));
     bench.submit(0..30);
-    bench.engine.configure(bench.plan(), depth(1)).unwrap();
+    bench.engine.drain().unwrap();
+    bench
+        .engine
+        .configure(gsthtj2k::engine::Setup { plan: bench.plan(), scheduling: depth(1), capped: false })
+        .unwrap();
     assert_eq!((bench.outcomes.len(), gpu.live_slots()), (30, 0));
 }
 

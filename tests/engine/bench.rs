@@ -157,7 +157,7 @@ impl Bench {
         let output =
             Collector { outcomes: sender, notices: Mutex::default(), gate: Mutex::default(), panics: false.into() };
         let engine = Engine::new(backends, output).unwrap();
-        let limits = engine.configure(jobs[0].0.plan.clone(), scheduling).unwrap();
+        let limits = engine.configure(Setup { plan: jobs[0].0.plan.clone(), scheduling, capped: false }).unwrap();
         Bench { engine, outcomes, limits, jobs }
     }
 

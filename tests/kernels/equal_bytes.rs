@@ -8,7 +8,7 @@ use gsthtj2k::metrics::Stage;
 use crate::common::cases::{self, Case};
 use crate::common::picture::Content;
 
-fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
+pub fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
     let first = ours.iter().zip(expected).position(|(a, b)| a != b);
     assert!(ours == expected, "{} bytes for {}, first unequal at {first:?}: {what:?}", ours.len(), expected.len());
 }

@@ -6,6 +6,7 @@ mod common;
 mod emulator;
 
 mod equal_bytes;
+mod rate_control;
 
 use gsthtj2k::cuda::{CudaBackend, Gpu};
 
@@ -15,25 +16,30 @@ fn backend() -> CudaBackend {
 
 /// Runs each check on the emulator, and as an ignored test on the GPU. One process can do only one of the two.
 macro_rules! on_both {
-    ($($check:ident),+ $(,)?) => {
+    ($($module:ident: [$($check:ident),+ $(,)?]),+ $(,)?) => {
         mod emulated {
-            $(#[test]
+            $($(#[test]
             fn $check() {
                 let _emulator = super::emulator::Emulator::take();
-                super::equal_bytes::$check(&super::backend(), 1);
-            })+
+                super::$module::$check(&super::backend(), 1);
+            })+)+
         }
 
         mod gpu {
-            $(#[test]
+            $($(#[test]
             #[ignore = "needs a GPU"]
             fn $check() {
                 let backend = super::backend();
                 assert_ne!(gsthtj2k::engine::Backend::device(&backend), "Emulated GPU");
-                super::equal_bytes::$check(&backend, 4);
-            })+
+                super::$module::$check(&backend, 4);
+            })+)+
         }
     };
 }
 
-on_both!(every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages);
+on_both! {
+    equal_bytes: [
+        every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages,
+    ],
+    rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
+}

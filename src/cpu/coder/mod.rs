@@ -8,6 +8,7 @@ mod analysis;
 mod mel;
 mod packer;
 mod quads;
+mod sampler;
 mod stuffing;
 mod writer;
 
@@ -17,15 +18,18 @@ use fearless_simd::{Level, dispatch};
 use self::analysis::Analysis;
 pub use self::quads::BlockSamples;
 use self::quads::Quads;
+pub use self::sampler::SampledRows;
+use self::sampler::Sampler;
 pub use self::writer::SEGMENT_ROOM;
 use self::writer::Writer;
 use super::clock::Clock;
 use super::coefficient::Coefficient;
 use super::simd::VECTOR_BYTES;
 use crate::codec::Quantiser;
+use crate::codec::rate::RowSample;
 use crate::metrics::Stage;
 
-const MAX_QUADS: usize = 1024;
+pub const MAX_QUADS: usize = 1024;
 /// An array of all quads, with room for a vector that starts at the last.
 const QUAD_ROOM: usize = MAX_QUADS + VECTOR_BYTES;
 
@@ -35,6 +39,7 @@ pub struct BlockCoder {
     quads: Quads,
     analysis: Analysis,
     writer: Writer,
+    sampler: Sampler,
 }
 
 impl BlockCoder {
@@ -48,18 +53,48 @@ impl BlockCoder {
         out: &mut [u8],
         clock: &mut Clock,
     ) -> usize {
-        let BlockCoder { quads, analysis, writer } = self;
-        let any_significant = dispatch!(level, simd => quads.fill(simd, block, quantiser));
+        let BlockCoder { quads, analysis, writer, .. } = self;
+        let any_significant = fill(level, quads, block, quantiser);
         if quantiser.is_some() {
             clock.profile(Stage::Quantize);
         }
         if !any_significant {
             return 0;
         }
-        dispatch!(level, simd => analysis.run(simd, quads));
+        analyse(level, analysis, quads);
         dispatch!(level, simd => writer.pack_magnitudes::<_, C>(simd, quads, analysis));
         let length = dispatch!(level, simd => writer.finish_segment(simd, quads.shape, analysis, out));
         clock.profile(Stage::HtEncode);
         length
     }
+
+    /// What some rows of a block emit, of which there is at least one. `None` if they and those above them are empty.
+    pub fn sample<C: Coefficient>(
+        &mut self,
+        level: Level,
+        block: BlockSamples<C>,
+        quantiser: &Quantiser,
+        rows: SampledRows,
+    ) -> Option<RowSample> {
+        let BlockCoder { quads, analysis, sampler, .. } = self;
+        fill(level, quads, sampler.shorten(block, rows), Some(quantiser)).then(|| {
+            analyse(level, analysis, quads);
+            dispatch!(level, simd => sampler.count(simd, quads.shape, analysis, rows))
+        })
+    }
+}
+
+// Coding and sampling share these two passes, and so their machine code.
+
+fn fill<C: Coefficient>(
+    level: Level,
+    quads: &mut Quads,
+    block: BlockSamples<C>,
+    quantiser: Option<&Quantiser>,
+) -> bool {
+    dispatch!(level, simd => quads.fill(simd, block, quantiser))
+}
+
+fn analyse(level: Level, analysis: &mut Analysis, quads: &Quads) {
+    dispatch!(level, simd => analysis.run(simd, quads));
 }

@@ -67,8 +67,7 @@ impl Quads {
     ) -> bool {
         self.gather::<S, C>(block);
         let peak = self.peak::<S, C>(simd);
-        // No quad has a narrower zero bin than one that is all peaks.
-        let may_be_significant = quantiser.map_or(peak, |quantiser| quantiser.quad(C::PRECISION, [peak; 4])[0]) > 0;
+        let may_be_significant = quantiser.map_or(peak > 0, |quantiser| quantiser.may_pass(C::PRECISION, peak));
         may_be_significant && self.quantise::<S, C>(simd, quantiser)
     }
 

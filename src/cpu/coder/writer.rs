@@ -46,6 +46,13 @@ static RESIDUAL_CODES: LazyLock<ResidualCodes> = LazyLock::new(|| {
     codes
 });
 
+/// The bits of a residual's code, by its class.
+#[inline(always)]
+pub fn residual_lengths<S: Simd>(simd: S, classes: S::u8s) -> S::u8s {
+    let table = &*RESIDUAL_CODES;
+    look_up_nibble(simd, &table.prefix_lengths, classes) + look_up_nibble(simd, &table.suffix_lengths, classes)
+}
+
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub struct Writer {

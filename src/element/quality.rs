@@ -1,0 +1,78 @@
+//! From `qfactor`, `bitrate` and `tune` to each picture's quantisation.
+
+use std::sync::Arc;
+
+use gst::ClockTime;
+
+use crate::codec::{BOX_HEADER_BYTES, Cap, Plan, Quantisation, SettingError, Steps, Tune, Wavelet};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Quality {
+    pub qfactor: f64,
+    /// In kbit/s, or 0 for no cap.
+    pub bitrate: u32,
+    pub tune: Tune,
+}
+
+impl Quality {
+    pub fn is_capped(&self) -> bool {
+        self.bitrate > 0
+    }
+
+    pub fn wavelet(&self) -> Result<Wavelet, SettingError> {
+        let uncapped = Steps::wavelet_for(self.qfactor)?;
+        Ok(if self.is_capped() { Wavelet::Irreversible } else { uncapped })
+    }
+}
+
+/// A quality, worked out for a plan.
+pub struct Coder {
+    pub plan: Arc<Plan>,
+    pub quality: Quality,
+    rule: Rule,
+}
+
+enum Rule {
+    Fixed(Arc<Steps>),
+    /// With the size of an output buffer that holds only headers.
+    Capped {
+        least_bytes: u64,
+    },
+}
+
+impl Coder {
+    pub fn new(plan: Arc<Plan>, quality: Quality) -> Coder {
+        let rule = match quality.is_capped() {
+            true => Rule::Capped { least_bytes: (Cap::least_bytes(&plan) + BOX_HEADER_BYTES) as u64 },
+            false => Rule::Fixed(Arc::new(Steps::new(&plan, quality.qfactor, quality.tune))),
+        };
+        Coder { plan, quality, rule }
+    }
+
+    /// For a picture that lasts so long. With it comes the most bytes of its buffer, or 0 for no cap.
+    pub fn quantisation(&self, duration: Option<ClockTime>) -> Result<(Quantisation, u64), SettingError> {
+        let Quality { qfactor, bitrate, tune } = self.quality;
+        let least_bytes = match &self.rule {
+            Rule::Fixed(steps) => return Ok((Quantisation::Fixed(steps.clone()), 0)),
+            Rule::Capped { least_bytes } => *least_bytes,
+        };
+        let refuse = |cause: String| SettingError::new(format!("bitrate={bitrate}"), cause);
+        let duration = duration.filter(|duration| !duration.is_zero()).ok_or_else(|| {
+            refuse("it needs a frame rate in the caps or a duration on each buffer, and there is neither".into())
+        })?;
+        // At 1 kbit/s a byte takes this long.
+        const BYTE_NS: u128 = 8_000_000;
+        let nanoseconds = u128::from(duration.nseconds());
+        let target = u64::try_from(u128::from(bitrate) * nanoseconds / BYTE_NS).unwrap_or(u64::MAX);
+        if target < least_bytes {
+            return Err(refuse(format!(
+                "it leaves {target} bytes for a picture of {:?}, whose headers alone take {least_bytes}, or {} kbit/s",
+                std::time::Duration::from(duration),
+                (u128::from(least_bytes) * BYTE_NS).div_ceil(nanoseconds),
+            )));
+        }
+        // Room for a box is always left, since downstream can ask for one after the picture is coded.
+        let bytes = usize::try_from(target).unwrap_or(usize::MAX) - BOX_HEADER_BYTES;
+        Ok((Quantisation::Capped(Cap { bytes, qfactor, tune }), target))
+    }
+}
