@@ -5,10 +5,11 @@ use gsthtj2k::metrics::{Bottleneck, StatsReport};
 use crate::tally::Tally;
 use crate::text::figure;
 
-pub fn advice(tally: &Tally) -> Vec<String> {
+/// `for_upstream` says how to deliver frames faster, which depends on who delivers them.
+pub fn advice(tally: &Tally, for_upstream: &str) -> Vec<String> {
     let mut advice = faults(&tally.stats);
     let bottleneck = tally.bottleneck();
-    advice.extend(remedy(bottleneck, tally));
+    advice.extend(remedy(bottleneck, tally, for_upstream));
     if !matches!(bottleneck, Bottleneck::None | Bottleneck::Upstream | Bottleneck::Downstream) {
         advice.extend(scheduling(&tally.stats));
     }
@@ -34,15 +35,14 @@ fn faults(stats: &StatsReport) -> Vec<String> {
     ])
 }
 
-fn remedy(bottleneck: Bottleneck, tally: &Tally) -> Option<String> {
+fn remedy(bottleneck: Bottleneck, tally: &Tally, for_upstream: &str) -> Option<String> {
     let stats = &tally.stats;
     let frames = stats.frame_count.max(1) as f64;
     let each_ms = |total_us: f64| figure(total_us / frames / 1e3);
     Some(match bottleneck {
         Bottleneck::None => return None,
         Bottleneck::Upstream => format!(
-            "Upstream sets the pace; the encoder is busy for {} ms a frame. Put a queue after the decoder, \
-             drop any videoconvert that is not needed, or decode on the GPU.",
+            "Upstream sets the pace; the encoder is busy for {} ms a frame. {for_upstream}",
             each_ms(stats.wall_us)
         ),
         Bottleneck::Downstream => {

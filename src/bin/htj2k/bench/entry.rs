@@ -13,6 +13,8 @@ use super::scenario::{Memory, Scenario};
 use crate::advice::advice;
 use crate::text::{fact, figure, stage_times};
 
+const MORE_FEEDERS: &str = "One thread cannot push frames faster: add --encoders 2.";
+
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Entry {
@@ -93,7 +95,7 @@ impl Entry {
             effective_parallelism: stats.effective_parallelism,
             bottleneck: tally.bottleneck(),
             estimates: Estimates::new(&Plan::new(scenario.format, scenario.size, &settings, wavelet)?, frame_bytes),
-            likely_optimization_levers: advice(tally),
+            likely_optimization_levers: advice(tally, MORE_FEEDERS),
             recommended: false,
         })
     }

@@ -7,6 +7,9 @@ use crate::advice::advice;
 use crate::tally::Tally;
 use crate::text::{fact, figure, printable, stage_times};
 
+const FASTER_SOURCE: &str =
+    "Put a queue after the decoder, drop any videoconvert that is not needed, or decode on the GPU.";
+
 /// A paragraph for each encoder that has sent a frame.
 pub fn summary(encoders: &[Encoder], is_live: bool) -> String {
     let mut summary = String::new();
@@ -14,8 +17,9 @@ pub fn summary(encoders: &[Encoder], is_live: bool) -> String {
         let StatsReport { frame_count, codestream_bytes, backend, device, .. } = &tally.stats;
         let megabytes = figure(*codestream_bytes as f64 / 1e6);
         summary += &format!("{}: {frame_count} frames, {megabytes} MB, on {backend} ({device})\n", printable(name));
-        for (title, text) in
-            facts(tally, is_live).into_iter().chain(advice(tally).into_iter().map(|text| ("advice", text)))
+        for (title, text) in facts(tally, is_live)
+            .into_iter()
+            .chain(advice(tally, FASTER_SOURCE).into_iter().map(|text| ("advice", text)))
         {
             summary += &fact(title, &text);
         }
