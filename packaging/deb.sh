@@ -10,5 +10,7 @@ cd "$root"
 PATH=$PATH:$target/tools/bin
 # Unoptimised, since it takes far longer to build than to run.
 command -v cargo-deb >/dev/null || cargo install --locked --debug --root "$target/tools" cargo-deb@3.8.0
-# Multiarch moves usr/lib to the architecture's folder, where GStreamer looks.
-exec cargo deb --locked --multiarch=foreign
+cargo build --release --locked
+# The plugin folder's name depends on the architecture, so Cargo.toml cannot state it.
+install -D -t "$target/release/deb$(pkg-config --variable=pluginsdir gstreamer-1.0)" "$target/release/libgsthtj2k.so"
+exec cargo deb --no-build
