@@ -18,7 +18,7 @@ gst-launch-1.0 -q "${picture[@]}" ! htj2kenc preset=low-latency "$@" ! filesink 
 bits=$((8 * $(wc -c <"$work/frame.j2c")))
 echo "${width}x$height at $rate fps, $((bits * 1000 / width / height)) bits for 1000 pixels, $((bits * rate / 1000000)) Mbit/s"
 
-VIDEO_SINK=fakesink AUDIO_SINK=fakesink timeout -s KILL $((frames / rate + 60)) "$pipelines/rtp-receive.sh" >"$work/received" &
+VIDEO_SINK=fakesink AUDIO_SINK=fakesink timeout --foreground -s KILL $((frames / rate + 60)) "$pipelines/rtp-receive.sh" >"$work/received" &
 receiver=$!
 until grep -qs PLAYING "$work/received"; do kill -0 $receiver && sleep 0.1; done
 
