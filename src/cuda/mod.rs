@@ -5,6 +5,7 @@ mod codes;
 mod driver;
 mod graphs;
 mod layout;
+mod link;
 mod mailbox;
 mod output;
 mod program;
@@ -12,6 +13,7 @@ mod run;
 mod script;
 mod slot;
 mod sources;
+mod staging;
 mod timeline;
 mod upload;
 mod wait;
@@ -27,6 +29,7 @@ use crate::engine::{Backend, Batch, EncodeError, MemoryUse, Slot};
 use crate::workers::lock;
 use driver::Stream;
 use layout::Layout;
+use link::Link;
 use output::OutputPool;
 use program::Program;
 
@@ -42,6 +45,8 @@ struct Shared {
     threads: usize,
     programs: Mutex<Vec<CachedProgram>>,
     output: OutputPool,
+    uplink: Link,
+    downlink: Link,
     device_bytes: AtomicU64,
     host_bytes: AtomicU64,
 }
@@ -54,8 +59,8 @@ struct CachedProgram {
 
 impl CudaBackend {
     pub fn new(gpu: Arc<Gpu>, threads: usize) -> CudaBackend {
-        let (programs, output, device_bytes, host_bytes) = Default::default();
-        CudaBackend(Arc::new(Shared { gpu, threads, programs, output, device_bytes, host_bytes }))
+        let (programs, output, uplink, downlink, device_bytes, host_bytes) = Default::default();
+        CudaBackend(Arc::new(Shared { gpu, threads, programs, output, uplink, downlink, device_bytes, host_bytes }))
     }
 }
 

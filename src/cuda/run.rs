@@ -9,8 +9,9 @@ use super::graphs::Graphs;
 use super::mailbox::{Mailbox, Round};
 use super::program::Program;
 use super::script::{Script, ScriptWriter};
+use super::staging::stage_and_upload;
 use super::timeline::{Mark, Timeline};
-use super::upload::stage_and_upload;
+use super::upload::Transfer;
 use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
@@ -43,6 +44,7 @@ pub struct Buffers<'a> {
 pub struct Tally {
     pub host: HostTimes,
     dispatches: u64,
+    barriers: u64,
     /// Set once the batch is under way.
     submit: Option<Instant>,
 }
@@ -128,7 +130,7 @@ impl<'a> Run<'a> {
             timed_on_gpu: true,
             host: HostTimes { waiting: self.waiter.waited, ..self.tally.host },
             dispatches: self.tally.dispatches,
-            barriers: self.buffers.placed.upstream_streams.len() as u64,
+            barriers: self.tally.barriers,
             bytes_uploaded: bytes_uploaded as u64,
             bytes_downloaded,
             cache_hit: self.tally.host.table_building.is_zero() && self.tally.host.allocation.is_zero(),
@@ -143,14 +145,20 @@ impl<'a> Run<'a> {
         }
         for &other in &placed.upstream_streams {
             stream.follow(current, other, upstream)?;
+            self.tally.barriers += 1;
         }
         timeline.mark(current, stream, Mark::Start)?;
-        for transfer in &placed.pinned {
-            stream.upload_rows(current, transfer.rows, transfer.address, transfer.pitch)?;
+        if !placed.pinned.is_empty() {
+            let upload =
+                |transfer: &Transfer| stream.upload_rows(current, transfer.rows, transfer.address, transfer.pitch);
+            self.shared
+                .uplink
+                .take_turn(&self.shared.gpu, current, stream, || placed.pinned.iter().try_for_each(upload))?;
+            self.tally.barriers += 1;
         }
         if !placed.pageable.is_empty() {
             let began = Instant::now();
-            stage_and_upload(&self.shared.gpu, stream, &placed.pageable, staging, self.shared.threads)?;
+            stage_and_upload(current, stream, &placed.pageable, staging, self.shared.threads)?;
             self.tally.host.staging = began.elapsed();
         }
         if placed.bytes_uploaded() > 0 { timeline.mark(current, stream, Mark::Uploaded) } else { Ok(()) }
@@ -203,7 +211,7 @@ impl<'a> Run<'a> {
     /// Returns the bytes.
     fn download(&mut self, bodies: &mut Vec<Body>) -> Result<u64, EncodeError> {
         let (plan, Buffers { placed, mailbox, mail, .. }) = (&self.batch.plan, &self.buffers);
-        let (headroom, mut total) = (Body::headroom(plan), 0);
+        let (headroom, mut sizes) = (Body::headroom(plan), Vec::with_capacity(placed.parts.len()));
         for (index, (part, search)) in placed.parts.iter().zip(&self.searches).enumerate() {
             let packet_lengths = mailbox.report::<u32>(mail, index, part.packets).to_vec();
             let packets = plan.packets[part.first_packet as usize..].iter().zip(&packet_lengths);
@@ -212,16 +220,28 @@ impl<'a> Run<'a> {
                     usize::from(packet.starts_tile_part) * TILE_PART_HEADER_BYTES + length as usize
                 })
                 .sum::<usize>();
-            let mut storage = self.shared.output.take(
+            let storage = self.shared.output.take(
                 &self.shared.gpu,
                 headroom + bytes + Body::TAILROOM,
                 &mut self.tally.host.allocation,
             )?;
-            self.lane.stream.download(self.current, part.output, &mut (*storage).as_mut()[headroom..][..bytes])?;
             bodies.push(Body { storage, packet_lengths, steps: search.steps().clone() });
-            total += bytes as u64;
+            sizes.push(bytes);
         }
-        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)?;
-        Ok(total)
+        let (current, Lane { stream, timeline, .. }) = (self.current, &mut *self.lane);
+        let mut copy_all = || {
+            let mut copies = placed.parts.iter().zip(bodies.iter_mut()).zip(&sizes);
+            copies.try_for_each(|((part, body), &bytes)| {
+                stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
+            })
+        };
+        if self.batch.alone {
+            copy_all()?;
+        } else {
+            self.shared.downlink.take_turn(&self.shared.gpu, current, stream, copy_all)?;
+            self.tally.barriers += 1;
+        }
+        timeline.mark(current, stream, Mark::Downloaded)?;
+        Ok(sizes.iter().sum::<usize>() as u64)
     }
 }

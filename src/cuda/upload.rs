@@ -1,21 +1,14 @@
-//! Brings the samples that a batch needs from host memory to the GPU.
+//! Which bytes of a host picture a batch needs, and where they go on the GPU.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
 
-use super::driver::{Gpu, HostRows, Stream};
-use super::lock;
+use super::driver::HostRows;
 use crate::codec::Plan;
 use crate::codec::geometry::Rect;
-use crate::engine::{EncodeError, Plane};
-use crate::workers;
+use crate::engine::Plane;
 
 /// The wavelet's wide loads need rows that are aligned to this.
 const ROW_ALIGNMENT: usize = 16;
-/// Small enough to start the link early, and large enough to keep it full.
-const SLICE_BYTES: usize = 1 << 20;
-/// More threads than this only compete for the memory bus.
-const MOST_STAGING_THREADS: usize = 8;
 
 /// The part of a plane that some tiles need.
 #[derive(Clone)]
@@ -74,69 +67,8 @@ pub struct Transfer<'a> {
     pub pitch: usize,
 }
 
-impl<'a> Transfer<'a> {
+impl Transfer<'_> {
     pub fn size(&self) -> usize {
         self.pitch * self.rows.count
     }
-
-    fn slices(self) -> impl Iterator<Item = Transfer<'a>> {
-        let rows_a_slice = self.rows.count.div_ceil(self.size().div_ceil(SLICE_BYTES));
-        (0..self.rows.count).step_by(rows_a_slice).map(move |first| Transfer {
-            rows: HostRows {
-                bytes: &self.rows.bytes[first * self.rows.stride..],
-                count: rows_a_slice.min(self.rows.count - first),
-                ..self.rows
-            },
-            address: self.address + (first * self.pitch) as u64,
-            pitch: self.pitch,
-        })
-    }
-
-    fn copy_to(&self, staged: &mut [u8]) {
-        let HostRows { bytes, stride, row_bytes, count } = self.rows;
-        if stride == row_bytes && stride == self.pitch {
-            return staged.copy_from_slice(&bytes[..count * stride]);
-        }
-        for (row, staged) in staged.chunks_exact_mut(self.pitch).enumerate() {
-            staged[..row_bytes].copy_from_slice(&bytes[row * stride..][..row_bytes]);
-        }
-    }
-}
-
-/// Uploads ordinary memory, which the driver would move at a sixth of the link's speed. Several threads
-/// copy it to pinned `staging` in slices, and each slice sets off as soon as it is there.
-pub fn stage_and_upload(
-    gpu: &Arc<Gpu>,
-    stream: &Stream,
-    transfers: &[Transfer],
-    mut staging: &mut [u8],
-    threads: usize,
-) -> Result<(), EncodeError> {
-    let mut with_room =
-        |slice: Transfer<'_>| staging.split_off_mut(..slice.size()).expect("staging holds every transfer");
-    let slices: Vec<_> =
-        transfers.iter().flat_map(|transfer| transfer.slices()).map(|slice| (slice, with_room(slice))).collect();
-    let pool = workers::pool()?;
-    let threads = if threads == 0 { pool.current_num_threads() } else { threads };
-    let helpers = threads.min(MOST_STAGING_THREADS).min(slices.len()).saturating_sub(1);
-
-    let (slices, outcome) = (Mutex::new(slices.into_iter()), Mutex::new(Ok(())));
-    let next = || lock(&slices).next();
-    let work = || {
-        let current = gpu.enter()?;
-        std::iter::from_fn(next).try_for_each(|(slice, staged)| {
-            slice.copy_to(staged);
-            stream.upload(&current, staged, slice.address)
-        })
-    };
-    let work_and_report = || {
-        if let Err(error) = work() {
-            *lock(&outcome) = Err(error);
-        }
-    };
-    pool.in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work_and_report()));
-        work_and_report();
-    });
-    lock(&outcome).clone()
 }

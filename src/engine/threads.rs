@@ -28,14 +28,16 @@ pub(super) struct Inner<Tag> {
     pub threads: Threads,
 }
 
+type Handed = Arc<Mutex<Option<(Job, Ticket)>>>;
+
 #[derive(Default)]
 pub(super) struct Threads {
     pub count: usize,
     idle: usize,
     /// A thread has been told of work, and has not yet looked.
     waking: bool,
-    /// A batch that the caller has started, for a thread to complete.
-    started: Option<(Job, Ticket)>,
+    /// A batch for a thread to complete, which the caller keeps locked until it has started it.
+    started: Option<Handed>,
     pub awaits_room: bool,
     /// For the output to be out of its call, with the queue empty.
     pub awaits_rest: bool,
@@ -79,17 +81,16 @@ impl<O: Output> Shared<O> {
         }
     }
 
-    /// As [`Shared::release`], but an idle GPU is set to work first, which hides the wake-up.
-    pub fn hand_over<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) {
-        if guard.state.gpu_is_idle()
-            && let Some((mut job, ticket)) = guard.state.begin_batch()
-        {
-            drop(guard);
-            job.start();
-            guard = self.lock();
-            guard.threads.started = Some((job, ticket));
-        }
+    /// As [`Shared::release`], but the caller sets an idle GPU to work while the thread for it wakes up.
+    pub fn hand_over(self: &Arc<Self>, mut guard: Guard<O>) {
+        let Some(begun) = guard.state.gpu_is_idle().then(|| guard.state.begin_batch()).flatten() else {
+            return self.release(guard);
+        };
+        let handed = Arc::new(Mutex::new(None));
+        let mut held = handed.lock().unwrap();
+        guard.threads.started = Some(handed.clone());
         self.release(guard);
+        held.insert(begun).0.start();
     }
 
     pub fn spawn(self: &Arc<Self>) -> std::io::Result<()> {
@@ -105,12 +106,15 @@ impl<O: Output> Shared<O> {
         guard.threads.waking = false;
         while !guard.state.closed || guard.threads.started.is_some() {
             // With a backlog the slots come first, and another thread is woken to deliver.
-            guard = if let Some((job, ticket)) = guard.threads.started.take() {
-                self.encode(guard, job, ticket)
+            guard = if let Some(handed) = guard.threads.started.take() {
+                self.release(guard);
+                let (job, ticket) = handed.lock().unwrap().take().expect("the caller leaves the batch");
+                self.encode(job, ticket)
             } else if guard.state.can_encode() && guard.state.backends.retry_is_due() {
                 self.retry_gpu(guard)
             } else if let Some((job, ticket)) = guard.state.begin_batch() {
-                self.encode(guard, job, ticket)
+                self.release(guard);
+                self.encode(job, ticket)
             } else if guard.state.can_deliver() {
                 self.deliver(guard)
             } else {
@@ -123,8 +127,7 @@ impl<O: Output> Shared<O> {
         }
     }
 
-    fn encode<'a>(self: &'a Arc<Self>, guard: Guard<'a, O>, mut job: Job, ticket: Ticket) -> Guard<'a, O> {
-        self.release(guard);
+    fn encode(self: &Arc<Self>, mut job: Job, ticket: Ticket) -> Guard<'_, O> {
         let mut outcomes = Vec::with_capacity(job.pieces.len());
         let ending = job.run(&mut outcomes);
 

@@ -88,8 +88,13 @@ impl Stream {
     /// Later work here waits for what another stream of this context holds now.
     pub fn follow(&self, current: &Current, other: usize, through: &Event) -> Result<(), EncodeError> {
         through.record_on(current, other)?;
+        self.wait_for(current, through)
+    }
+
+    /// Later work here waits for the event as it was last recorded, if it ever was.
+    pub fn wait_for(&self, _: &Current, event: &Event) -> Result<(), EncodeError> {
         // SAFETY: both handles are live.
-        check("wait for upstream's stream", unsafe { sys::cuStreamWaitEvent(self.raw(), through.raw(), 0) })
+        check("wait for another stream", unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw(), 0) })
     }
 
     pub fn is_idle(&self, _: &Current) -> Result<bool, EncodeError> {
