@@ -34,7 +34,7 @@ use output::OutputPool;
 use program::Program;
 
 /// A batch of this many samples for each multiprocessor is long beside its launches and its serial kernels.
-const SAMPLES_A_MULTIPROCESSOR: usize = 500_000;
+const SAMPLES_A_MULTIPROCESSOR: usize = 250_000;
 
 pub struct CudaBackend(Arc<Shared>);
 

@@ -21,7 +21,7 @@ pub struct Scheduling {
 
 impl Default for Scheduling {
     fn default() -> Scheduling {
-        Scheduling { depth: 4, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0 }
+        Scheduling { depth: 6, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0 }
     }
 }
 
