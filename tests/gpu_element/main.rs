@@ -9,6 +9,7 @@ mod host_memory;
 #[path = "../element/leaks.rs"]
 mod leaks;
 mod life_cycle;
+mod out_of_memory;
 #[path = "../element/rig.rs"]
 mod rig;
 #[path = "../element/stress.rs"]

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Runs the tests that need a GPU, and then the kernels under compute-sanitizer, from the CUDA toolkit.
+# Needs what tests/run.sh installs, and GStreamer's nvcodec plugin.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cargo test --locked --no-fail-fast --tests -- --ignored gpu --test-threads=1
+for tool in memcheck racecheck; do
+    cargo --config "target.'cfg(unix)'.runner = 'compute-sanitizer --error-exitcode 1 --tool $tool'" \
+        test --locked --test kernels -- --ignored gpu --skip tiny_sizes --skip random_cases
+done
