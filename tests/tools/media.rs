@@ -79,3 +79,9 @@ pub fn psnr(these: &[Vec<u8>], those: &[Vec<u8>]) -> f64 {
     let squares: f64 = these.iter().zip(those).map(|(&this, that)| f64::from(this.abs_diff(that)).powi(2)).sum();
     10.0 * (255.0 * 255.0 * these.len() as f64 / squares).log10()
 }
+
+/// The sizes of the buffers that `reader` makes of a file.
+pub fn sizes_through(path: &Path, reader: &str) -> Vec<usize> {
+    let line = with_file(&format!("filesrc name=file ! {reader} ! fakesink name=sink"), path);
+    buffers(&line).iter().map(|(bytes, _)| bytes.len()).collect()
+}

@@ -1,7 +1,13 @@
 //! The scripts that start from a source.
 
+use std::io::Read;
+use std::net::TcpStream;
+
+use rustix::process::Signal;
+
 use crate::media::*;
 use crate::process::*;
+use crate::rig::{PATIENCE, eventually};
 
 #[test]
 fn each_channel_gets_its_own_pictures() {
@@ -12,6 +18,31 @@ fn each_channel_gets_its_own_pictures() {
         .success();
     let files = files_in(&folder, "channel-");
     assert!(files.iter().map(|file| pictures_in(file, "I420")).eq(sources.map(|source| pictures_of(&source))));
+}
+
+#[test]
+fn a_client_of_the_live_stream_gets_pictures_that_fill_the_cap_and_never_pass_it() {
+    const CAP: usize = 2_000_000 / 8 / 25;
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let still = "videotestsrc pattern=zone-plate kx2=30 ky2=30 is-live=true";
+    let caps = "video/x-raw,format=I420,width=256,height=256,framerate=25/1";
+    let mut server = script("pipelines/live-stream.sh");
+    let server =
+        Process::start(server.arg("2000").env("SOURCE", format!("{still} ! {caps}")).env("PORT", port.to_string()));
+
+    let (mut client, mut stream) =
+        (eventually("the server", || TcpStream::connect(("127.0.0.1", port)).ok()), vec![0; 20 * CAP]);
+    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client.read_exact(&mut stream).unwrap();
+    server.end_with(Signal::INT).success();
+    client.read_to_end(&mut stream).unwrap();
+    let file = folder.path().join("received.ts");
+    std::fs::write(&file, stream).unwrap();
+
+    let sizes = sizes_through(&file, "tsdemux");
+    assert!(sizes.len() > 10 && sizes.iter().all(|size| (CAP * 9 / 10..=CAP).contains(size)), "{sizes:?}");
+    let sent = pictures_of(&format!("{still} num-buffers=1 ! {caps}"));
+    assert!(psnr(&pictures_in(&file, "I420"), &vec![sent[0].clone(); sizes.len()]) > 25.0);
 }
 
 #[test]

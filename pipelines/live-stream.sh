@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Serves a live source as an MPEG transport stream over TCP, with a hard cap on every frame.
+#
+#   live-stream.sh KBITS [PROPERTY=VALUE...]     the cap in kbit/s, and more properties of htj2kenc
+#
+#   SOURCE       a pipeline that gives live raw video; by default a test picture in 720p50
+#   HOST, PORT   where it listens; by default 127.0.0.1 and 5000
+#
+# Watch it with:  gst-play-1.0 tcp://127.0.0.1:5000
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname "$0")/common.bash"
+[[ ${1:-} =~ ^[1-9][0-9]*$ ]] || usage
+declare -a source
+words source "${SOURCE:-videotestsrc is-live=true horizontal-speed=4 !
+    video/x-raw,format=I422_10LE,width=1280,height=720,framerate=50/1}"
+
+# A client that falls two seconds behind is dropped, so that it cannot fill the memory.
+exec "$htj2k" run "${source[@]}" ! "${video_queue[@]}" ! htj2kenc name=encoder bitrate="$1" "${@:2}" ! \
+    mpegtsmux ! tcpserversink host="${HOST:-127.0.0.1}" port="${PORT:-5000}" sync=false \
+    unit-format=time units-max=2000000000
