@@ -74,6 +74,7 @@ public:
 
     // For a step with no significant sample in or next to it.
     INLINE void skip(u32 pair) {
+        __syncwarp();
         in_ring<PairRow<Twin>>(pair * ENTRY) = {};
         rho_of_last_step = 0;
     }

@@ -16,7 +16,7 @@ use crate::workers;
 const SLICES_A_BATCH: usize = 32;
 const SLICE_BYTES: RangeInclusive<usize> = 256 << 10..=2 << 20;
 /// More threads than this only compete for the memory bus.
-const MOST_THREADS: usize = 8;
+const MOST_THREADS: usize = 6;
 
 /// `staging` holds all transfers. `threads` is the most to use, or 0 for no limit.
 pub fn stage_and_upload(

@@ -14,6 +14,11 @@ fn backend() -> CudaBackend {
     CudaBackend::new(Gpu::open(0).unwrap(), 0)
 }
 
+/// A sanitizer needs the small cases, or the kernels miss the deadline for a hung GPU.
+fn gpu_effort() -> u32 {
+    std::env::var("TEST_EFFORT").map_or(4, |effort| effort.parse().unwrap())
+}
+
 /// Runs each check on the emulator, and as an ignored test on the GPU. One process can do only one of the two.
 macro_rules! on_both {
     ($($module:ident: [$($check:ident),+ $(,)?]),+ $(,)?) => {
@@ -31,7 +36,7 @@ macro_rules! on_both {
             fn $check() {
                 let backend = super::backend();
                 assert_ne!(gsthtj2k::engine::Backend::device(&backend), "Emulated GPU");
-                super::$module::$check(&backend, 4);
+                super::$module::$check(&backend, super::gpu_effort());
             })+)+
         }
     };
