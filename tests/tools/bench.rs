@@ -40,11 +40,11 @@ fn every_combination_has_an_entry_whose_figures_agree() {
 #[test]
 fn a_users_file_is_what_gets_encoded() {
     let folder = tempfile::tempdir().unwrap();
-    let [video, coded] = ["in.mkv", "out.j2c"].map(|name| folder.path().join(name));
-    let source = format!("{MOVING} num-buffers=3 ! {SMALL}");
-    write(&video, "matroskamux", &format!("{source} ! muxer. audiotestsrc num-buffers=3 ! muxer."));
+    let [video, coded] = ["in.mov", "out.j2c"].map(|name| folder.path().join(name));
+    let source = format!("{MOVING} num-buffers=3 ! {}", SMALL.replace("I420", "UYVY"));
+    write(&video, "qtmux", &format!("{source} ! muxer. audiotestsrc num-buffers=3 ! muxer."));
     write(&coded, "htj2kenc", &format!("{source} ! muxer."));
-    let entries = entries(&format!("--size 64x48 --format I420 --mode lossless --input {}", video.display()));
+    let entries = entries(&format!("--size 64x48 --format UYVY --mode lossless --input {}", video.display()));
     let bytes = number(&entries[0], "bits-per-pixel") * 64.0 * 48.0 / 8.0 * 3.0;
     assert!((bytes - coded.metadata().unwrap().len() as f64).abs() < 0.01);
 }

@@ -32,6 +32,8 @@ impl Feeder {
             sender.send(Instant::now()).ok();
             gst::PadProbeReturn::Ok
         });
+        // The source's own segment would clip frames outside its times.
+        pad.send_event(gst::event::Segment::new(&gst::FormattedSegment::<ClockTime>::new()));
         let clip = if memory == Memory::Pinned { copy_to_pool(clip, &pad)? } else { clip.to_vec() };
         Ok(Feeder { pad, clip, memory, sent: 0, arrivals, failure })
     }

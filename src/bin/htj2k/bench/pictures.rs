@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 pub const FORMAT: &str = "AYUV64";
 /// How much of its amplitude the noise keeps from one octave to the next finer.
-const ROUGHNESS: f32 = 0.62;
-const LUMA_GRAIN: f32 = 0.012;
-const CHROMA_GRAIN: f32 = 0.002;
+const ROUGHNESS: f32 = 0.68;
+const LUMA_GRAIN: f32 = 0.035;
+const CHROMA_GRAIN: f32 = 0.003;
 /// The widest cloud is about two to this power across.
 const OCTAVES: u32 = 8;
 
