@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     let folder = std::env::args().nth(1).context("usage: embed FOLDER")?;
     gst::init()?;
     // With the crate linked in, GStreamer needs no plugin path.
-    gsthtj2k::plugin_register_static()?;
+    gsthtj2k::register()?;
 
     let caps = VideoInfo::builder(VideoFormat::Gray8, WIDTH, HEIGHT).fps(RATE).build()?.to_caps()?;
     let frames = gst_app::AppSrc::builder().caps(&caps).format(gst::Format::Time).build();

@@ -14,7 +14,13 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
     rtp::register(plugin)
 }
 
-// This gives `plugin_register_static`, for programs that link the crate.
+/// Makes the elements available to a program that links this crate. Call it after `gst::init`.
+pub fn register() -> Result<(), gst::glib::BoolError> {
+    // GStreamer may have loaded an installed copy to scan it, and a process can hold only one.
+    let is_loaded = gst::Registry::get().find_plugin("htj2k").is_some_and(|plugin| plugin.is_loaded());
+    if is_loaded { Ok(()) } else { plugin_register_static() }
+}
+
 gst::plugin_define!(
     htj2k,
     env!("CARGO_PKG_DESCRIPTION"),

@@ -34,8 +34,8 @@ pub fn script(path: &str) -> Command {
     command
 }
 
-/// A Python program, which needs the plugin's file.
-pub fn python(path: &str) -> Command {
+/// A folder that holds the plugin's file.
+pub fn plugin_folder() -> &'static Path {
     // Cargo builds the plugin beside the tests, among too many other libraries to scan.
     static PLUGINS: LazyLock<PathBuf> = LazyLock::new(|| {
         let tests = std::env::current_exe().unwrap();
@@ -45,8 +45,13 @@ pub fn python(path: &str) -> Command {
         std::os::unix::fs::symlink(tests.with_file_name("libgsthtj2k.so"), folder.join("libgsthtj2k.so")).ok();
         folder
     });
+    &PLUGINS
+}
+
+/// A Python program, which needs the plugin's file.
+pub fn python(path: &str) -> Command {
     let mut command = script(path);
-    command.env("GST_PLUGIN_PATH", &*PLUGINS);
+    command.env("GST_PLUGIN_PATH", plugin_folder());
     command
 }
 

@@ -88,3 +88,12 @@ fn a_pipeline_that_is_stuck_ends_at_the_deadline() {
     eventually("a report", || process.output().contains("limit downstream").then_some(()));
     process.end_with(Signal::TERM).failure("not done 1 s after the signal");
 }
+
+#[test]
+fn it_runs_when_gstreamer_has_loaded_an_installed_plugin_to_scan_it() {
+    let (_keep, folder) = scratch();
+    let mut command = htj2k(&["run", &format!("videotestsrc num-buffers=2 ! {SMALL} ! htj2kenc name=enc ! fakesink")]);
+    command.env("GST_PLUGIN_PATH", plugin_folder()).env("GST_REGISTRY", folder.join("registry"));
+    let output = unwrapped(&outcome(command.env("GST_REGISTRY_FORK", "no")).success());
+    assert!(output.contains("enc: 2 frames"), "{output}");
+}

@@ -21,7 +21,7 @@ enum Command {
 
 fn execute(command: Command) -> anyhow::Result<()> {
     gst::init()?;
-    gsthtj2k::plugin_register_static()?;
+    gsthtj2k::register()?;
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
