@@ -17,7 +17,7 @@ gpu_mib() { nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits --i
 measure() {
     gst-launch-1.0 -q "${source[@]}" ! "${@:2}" ! fakesink &
     local pid=$! before
-    sleep 1.5
+    sleep 2.5
     before=$(cpu_ns $pid)
     sleep $seconds
     awk -v label="$1" -v ns=$(($(cpu_ns $pid) - before)) -v seconds=$seconds -v mib="$(gpu_mib)" \

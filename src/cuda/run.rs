@@ -2,7 +2,7 @@
 //!
 //! With fixed steps one script does it all. Rate control goes back and forth, with a script for each trial.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
 use super::graphs::Graphs;
@@ -18,9 +18,6 @@ use super::{Shared, abi};
 use crate::codec::rate::StepSearch;
 use crate::codec::{Body, Quantisation, TILE_PART_HEADER_BYTES};
 use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
-
-/// No PCIe link is faster, so an upload takes at least this long.
-const FASTEST_LINK_BYTES_A_SECOND: f64 = 60e9;
 
 /// What a slot queues its work with.
 pub struct Lane {
@@ -101,15 +98,16 @@ impl<'a> Run<'a> {
     }
 
     pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
-        let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded());
-        self.waiter.not_before = submit + Duration::from_secs_f64(bytes_uploaded as f64 / FASTEST_LINK_BYTES_A_SECOND);
+        let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded() as u64);
+        self.waiter.expect_copy(submit, bytes_uploaded);
         self.waiter.until_idle(self.current, &self.lane.stream)?;
         if self.has_fixed_steps() {
             self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
         } else {
             self.search()?;
         }
-        let bytes_downloaded = self.download(bodies)?;
+        let (downloading, bytes_downloaded) = (Instant::now(), self.download(bodies)?);
+        self.waiter.expect_copy(downloading, bytes_downloaded);
         if self.has_fixed_steps() {
             self.lane.timeline.read_before(self.current, Mark::Resumed)?;
         }
@@ -131,7 +129,7 @@ impl<'a> Run<'a> {
             host: HostTimes { waiting: self.waiter.waited, ..self.tally.host },
             dispatches: self.tally.dispatches,
             barriers: self.tally.barriers,
-            bytes_uploaded: bytes_uploaded as u64,
+            bytes_uploaded,
             bytes_downloaded,
             cache_hit: self.tally.host.table_building.is_zero() && self.tally.host.allocation.is_zero(),
         })

@@ -12,6 +12,8 @@ const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
 /// A lone frame would feel the overshoot. Spinning this long for each
 /// batch costs a 60 fps stream at most 2.4% of a core.
 const SPIN_BUDGET: Duration = Duration::from_micros(400);
+/// No PCIe link is faster, so a copy takes at least this long.
+const FASTEST_LINK_BYTES_A_SECOND: f64 = 60e9;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
@@ -19,8 +21,8 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 pub struct Waiter<'a> {
     gpu: &'a Arc<Gpu>,
     spin_left: Duration,
-    /// The work cannot be done earlier, so the spinning is kept for later.
-    pub not_before: Instant,
+    /// The work cannot be done earlier.
+    not_before: Instant,
     pub waited: Duration,
 }
 
@@ -32,6 +34,15 @@ impl<'a> Waiter<'a> {
             spin_left: if alone { SPIN_BUDGET } else { Duration::ZERO },
             not_before: Instant::now(),
             waited: Duration::ZERO,
+        }
+    }
+
+    /// The next wait sleeps through a copy that began at `start`. After a long one, a late wake-up matters too little to spin for.
+    pub fn expect_copy(&mut self, start: Instant, bytes: u64) {
+        let least_time = Duration::from_secs_f64(bytes as f64 / FASTEST_LINK_BYTES_A_SECOND);
+        self.not_before = start + least_time;
+        if least_time > SPIN_BUDGET {
+            self.spin_left = Duration::ZERO;
         }
     }
 
