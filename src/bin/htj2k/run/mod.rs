@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use gst::MessageView;
 use gst::prelude::*;
-use gsthtj2k::element::Htj2kEnc;
 use gsthtj2k::metrics::{Report, StatsReport};
 
 use crate::tally::Tally;
@@ -95,7 +94,8 @@ impl Monitor {
         let bus = self.pipeline.bus().expect("a pipeline has a bus");
         // Known from the start, so that the table keeps the line's order, and has those that post nothing.
         let found: Vec<_> = self.pipeline.iterate_recurse().into_iter().flatten().collect();
-        for element in found.iter().rev().filter(|element| element.is::<Htj2kEnc>()) {
+        // By name, since the element may come from an installed copy of the plugin.
+        for element in found.iter().rev().filter(|element| element.type_().name() == "GstHtj2kEnc") {
             self.index_of(element.upcast_ref());
         }
         if let Err(refusal) = self.pipeline.set_state(gst::State::Playing) {
