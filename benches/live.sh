@@ -28,11 +28,14 @@ measure() {
 
 repeat=(imagefreeze is-live=true ! 'video/x-raw(ANY),framerate=60/1')
 upload=(cudaupload ! 'video/x-raw(memory:CUDAMemory)')
+one_frame() { gst-launch-1.0 -q "${source[@]}" ! htj2kenc backend=cuda qfactor=95 ! fakesink; }
+TIMEFORMAT='a process that encodes one frame: %R s'
+# The first may have to wait for the driver to compile the kernels.
+time one_frame
+time one_frame
+
 measure 'no encoder' "${upload[@]}" ! "${repeat[@]}"
 for qfactor in 95 0; do
     measure "device, qfactor=$qfactor" "${upload[@]}" ! "${repeat[@]}" ! htj2kenc backend=cuda qfactor=$qfactor
     measure "pinned, qfactor=$qfactor" "${repeat[@]}" ! htj2kenc backend=cuda qfactor=$qfactor
 done
-
-TIMEFORMAT='from the start of the process to its end, with one frame: %R s'
-time gst-launch-1.0 -q "${source[@]}" ! htj2kenc backend=cuda qfactor=95 ! fakesink

@@ -101,16 +101,18 @@ impl<'a> Run<'a> {
         let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded() as u64);
         self.waiter.expect_copy(submit, bytes_uploaded);
         self.waiter.until_idle(self.current, &self.lane.stream)?;
-        if self.has_fixed_steps() {
-            self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
-        } else {
+        if !self.has_fixed_steps() {
             self.search()?;
         }
-        let (downloading, bytes_downloaded) = (Instant::now(), self.download(bodies)?);
-        self.waiter.expect_copy(downloading, bytes_downloaded);
-        if self.has_fixed_steps() {
-            self.lane.timeline.read_before(self.current, Mark::Resumed)?;
+        let sizes = self.make_room(bodies)?;
+        let (resumed, bytes_downloaded) = (Instant::now(), sizes.iter().sum::<usize>() as u64);
+        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
+        if !self.has_fixed_steps() {
+            self.launch(Round::Gather, |script| script.gather())?;
         }
+        self.download(bodies, &sizes)?;
+        self.lane.timeline.read_before(self.current, Mark::Resumed)?;
+        self.waiter.expect_copy(resumed, bytes_downloaded);
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
             self.lane.stream.download(self.current, self.buffers.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
@@ -184,7 +186,7 @@ impl<'a> Run<'a> {
         self.searches.iter().any(|search| Round::Sample.includes(search.trial()))
     }
 
-    /// Goes on from a finished first round until every part has its steps, and gathers the packets.
+    /// Goes on from a finished first round until every part has its steps.
     fn search(&mut self) -> Result<(), EncodeError> {
         loop {
             let (round, Buffers { placed, mailbox, mail, .. }) = (Round::of(self.is_sampling()), &self.buffers);
@@ -197,8 +199,7 @@ impl<'a> Run<'a> {
             }
             self.lane.timeline.read(self.current)?;
             if self.searches.iter().all(|search| search.trial().is_none()) {
-                self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
-                return self.launch(Round::Gather, |script| script.gather());
+                return Ok(());
             }
             let samples = self.is_sampling();
             self.launch(Round::of(samples), |script| if samples { script.sample() } else { script.code(false) })?;
@@ -206,8 +207,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Returns the bytes.
-    fn download(&mut self, bodies: &mut Vec<Body>) -> Result<u64, EncodeError> {
+    /// Adds a body for each part, and returns the bytes of its packets and their gaps.
+    fn make_room(&mut self, bodies: &mut Vec<Body>) -> Result<Vec<usize>, EncodeError> {
         let (plan, Buffers { placed, mailbox, mail, .. }) = (&self.batch.plan, &self.buffers);
         let (headroom, mut sizes) = (Body::headroom(plan), Vec::with_capacity(placed.parts.len()));
         for (index, (part, search)) in placed.parts.iter().zip(&self.searches).enumerate() {
@@ -226,9 +227,14 @@ impl<'a> Run<'a> {
             bodies.push(Body { storage, packet_lengths, steps: search.steps().clone() });
             sizes.push(bytes);
         }
+        Ok(sizes)
+    }
+
+    fn download(&mut self, bodies: &mut [Body], sizes: &[usize]) -> Result<(), EncodeError> {
         let (current, Lane { stream, timeline, .. }) = (self.current, &mut *self.lane);
+        let (headroom, parts) = (Body::headroom(&self.batch.plan), &self.buffers.placed.parts);
         let mut copy_all = || {
-            let mut copies = placed.parts.iter().zip(bodies.iter_mut()).zip(&sizes);
+            let mut copies = parts.iter().zip(bodies.iter_mut()).zip(sizes);
             copies.try_for_each(|((part, body), &bytes)| {
                 stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
             })
@@ -239,7 +245,6 @@ impl<'a> Run<'a> {
             self.shared.downlink.take_turn(&self.shared.gpu, current, stream, copy_all)?;
             self.tally.barriers += 1;
         }
-        timeline.mark(current, stream, Mark::Downloaded)?;
-        Ok(sizes.iter().sum::<usize>() as u64)
+        timeline.mark(current, stream, Mark::Downloaded)
     }
 }

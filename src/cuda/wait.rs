@@ -10,8 +10,8 @@ use crate::engine::EncodeError;
 const DEADLINE: Duration = Duration::from_secs(20);
 const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
 /// A lone frame would feel the overshoot. Spinning this long for each
-/// batch costs a 60 fps stream at most 2.4% of a core.
-const SPIN_BUDGET: Duration = Duration::from_micros(400);
+/// batch costs a 60 fps stream at most 1.2% of a core.
+const SPIN_BUDGET: Duration = Duration::from_micros(200);
 /// No PCIe link is faster, so a copy takes at least this long.
 const FASTEST_LINK_BYTES_A_SECOND: f64 = 60e9;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
@@ -51,8 +51,8 @@ impl<'a> Waiter<'a> {
         std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));
         let start = Instant::now();
         while !stream.is_idle(current)? {
-            match start.elapsed() {
-                waited if waited < self.spin_left => std::hint::spin_loop(),
+            match called.elapsed() {
+                _ if start.elapsed() < self.spin_left => std::hint::spin_loop(),
                 waited if waited < DEADLINE => std::thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)),
                 _ => {
                     self.gpu.give_up();
