@@ -284,9 +284,16 @@ INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
     own.run(tables, first_pair, end_pair, stores);
 }
 
-#define WAVELET_KERNEL(name, ...)                                                                      \
-    extern "C" __global__ __launch_bounds__(WARP, 20) void name(Tables tables, WaveletLaunch launch) { \
-        transform<__VA_ARGS__>(tables, launch);                                                        \
+// Caps the registers so that this many strips fit a multiprocessor. Turing and Ampere allow only 16 thread blocks.
+#if __CUDA_ARCH__ >= 900
+constexpr u32 RESIDENT_STRIPS = 20;
+#else
+constexpr u32 RESIDENT_STRIPS = 16;
+#endif
+
+#define WAVELET_KERNEL(name, ...)                                                                                   \
+    extern "C" __global__ __launch_bounds__(WARP, RESIDENT_STRIPS) void name(Tables tables, WaveletLaunch launch) { \
+        transform<__VA_ARGS__>(tables, launch);                                                                     \
     }
 
 WAVELET_KERNEL(wavelet_53_narrow, Reversible, u16, false)

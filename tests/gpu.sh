@@ -7,5 +7,5 @@ cd "$(dirname "$0")/.."
 cargo test --locked --no-fail-fast --tests -- --ignored gpu --test-threads=1
 for tool in memcheck racecheck; do
     TEST_EFFORT=1 cargo --config "target.'cfg(unix)'.runner = 'compute-sanitizer --error-exitcode 1 --tool $tool'" \
-        test --locked --test kernels -- --ignored gpu --skip tiny_sizes
+        test --locked --test kernels -- --ignored gpu --skip tiny_sizes --skip largest
 done

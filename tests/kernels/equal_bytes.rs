@@ -88,3 +88,14 @@ pub fn profiled_stages(backend: &dyn Backend, effort: u32) {
         assert_same(Codestream::assemble(&job.plan, encoded.bodies).as_ref(), &job.encode(&CpuBackend::new(1)), format);
     }
 }
+
+/// Working memory here passes 4 GiB, and the output passes what is pinned. The emulator would take hours.
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_largest_frames() {
+    let cases = [
+        Case::new("RGBA64_LE", 11_000, 8_000, Content::Noise),
+        Case::new("GBR_12LE", 16_384, 16_384, Content::Screen).at(100.0),
+    ];
+    check(&crate::backend(), cases);
+}
