@@ -6,7 +6,7 @@
 #   SOURCE       a pipeline that gives live raw video; by default a test picture in 720p50
 #   HOST, PORT   where it listens; by default 127.0.0.1 and 5000
 #
-# Watch it with:  gst-play-1.0 tcp://127.0.0.1:5000
+# Watch it with:  gst-launch-1.0 tcpclientsrc host=127.0.0.1 port=5000 ! decodebin ! videoconvert ! autovideosink
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname "$0")/common.bash"

@@ -29,8 +29,7 @@ fn the_summary_counts_frames_and_blames_a_slow_neighbour() {
 
 #[test]
 fn a_stream_that_keeps_real_time_gets_no_advice() {
-    let line =
-        format!("videotestsrc is-live=true num-buffers=12 ! {SMALL},framerate=5/1 ! htj2kenc ! fakesink sync=true");
+    let line = format!("videotestsrc is-live=true num-buffers=12 ! {SMALL},framerate=5/1 ! htj2kenc ! fakesink");
     let output = unwrapped(&outcome(&mut htj2k(&["run", &line])).success());
     assert!(output.contains("0 missing") && output.ends_with("limit none"), "{output}");
 }

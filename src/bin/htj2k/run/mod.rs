@@ -184,8 +184,11 @@ impl Monitor {
     }
 
     fn finish(mut self) -> Result<()> {
-        let mut latency = gst::query::Latency::new();
-        let is_live = self.pipeline.query(&mut latency) && latency.result().0;
+        // The pipeline itself would say no where its sinks do not wait for the clock.
+        let is_live = self.pipeline.iterate_sources().into_iter().flatten().any(|source| {
+            let mut latency = gst::query::Latency::new();
+            source.query(&mut latency) && latency.result().0
+        });
         let stopped = self.pipeline.set_state(gst::State::Null).map(drop).context("the pipeline does not stop");
         for Encoder { element, tally, .. } in &mut self.encoders {
             // The property is there even where the messages are off.
