@@ -117,9 +117,10 @@ impl Monitor {
     }
 
     fn has_given_up(&self) -> bool {
-        self.failure.as_ref().is_some_and(|(_, since)| {
-            self.pipeline.current_state() != gst::State::Playing || since.elapsed() > WAIT_AFTER_ERROR
-        })
+        let Some((_, since)) = &self.failure else { return false };
+        let has_begun = self.pipeline.current_state() == gst::State::Playing
+            || self.encoders.iter().any(|encoder| encoder.tally.frames.count > 0);
+        !has_begun || since.elapsed() > WAIT_AFTER_ERROR
     }
 
     /// A failure ends the stream as a signal does, so that what was accepted is kept.
