@@ -75,8 +75,9 @@ probe() {
     decode=(filesrc "$(location "$1")" ! decodebin name=input ! video/x-raw ! "${video_queue[@]}")
 
     # Some decoders call so early an end an error.
-    caps=$(gst-launch-1.0 --verbose "${decode[@]}" ! fakesink name=probe num-buffers=1 2>&1 || true)
-    caps=$(sed -n 's/^.*:probe.GstPad:sink: caps = //p' <<<"$caps" | tail -n 1)
+    caps=$(gst-launch-1.0 --verbose "${decode[@]}" ! fakesink num-buffers=1 2>&1 || true)
+    # From any pad that has them, since gst-launch-1.0 now and then leaves one pad's out.
+    caps=$(grep -o 'video/x-raw, .*width=(int)[0-9].*' <<<"$caps" | tail -n 1) || fail "$1 has no frame that decodes"
     to_srgb=(videoconvert n-threads=0 ! 'video/x-raw,format=RGBx')
     # Wide primaries take a second videoconvert: one that also changes the matrix gets them wrong, and unknown
     # primaries come out grey. The formats differ, or the first would only relabel them.
