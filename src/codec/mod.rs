@@ -13,6 +13,7 @@ mod plan;
 mod preset;
 pub mod rate;
 mod settings;
+mod solver;
 mod steps;
 pub mod transform;
 

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::solver::Solver;
 use super::{Codestream, Plan, Steps, Tune};
 
 #[derive(Clone, Debug)]
@@ -60,11 +61,16 @@ pub struct RowSample {
     pub ones: u16,
 }
 
-/// The bits of a coded block that no quad accounts for: Scup, three partial bytes and its share of the packet header.
-const BLOCK_OVERHEAD_BITS: u32 = 50;
+/// The bits of a coded block that no quad accounts for: Scup, partial bytes and its share of the packet header.
+const BLOCK_OVERHEAD_BITS: u32 = 40;
+/// A sample with no more than one small quad shows a sparse block.
+const LONE_QUAD_MOST_BITS: u32 = 23;
+/// Long periods miss most such blocks. For each row of a period beyond 8, this makes up for it in photographs.
+const MISSED_BITS_A_ROW: u32 = 21;
 
 impl RowSample {
-    fn block_bits(self, period: u32, quad_rows: u32) -> u64 {
+    /// What the plan's block `index` will take, which is so many samples high.
+    fn block_bits(self, index: usize, height: u32, period: u32) -> u64 {
         if self.bits == 0 {
             return 0;
         }
@@ -72,17 +78,31 @@ impl RowSample {
         let (ones, zeros) = (u32::from(self.ones), u32::from(self.events - self.ones));
         let run_bits = (zeros / (ones + 1)).clamp(1, 32).ilog2();
         let mel = ones * (1 + run_bits) + (zeros >> run_bits);
-        u64::from(self.bits + mel) * u64::from(period)
-            + u64::from(BLOCK_OVERHEAD_BITS * period.max(quad_rows) / quad_rows)
+        let is_sparse = ones == 1 && self.bits <= LONE_QUAD_MOST_BITS;
+        let missed = if is_sparse { MISSED_BITS_A_ROW * period.saturating_sub(8) } else { 0 };
+        let (emitted, quad_rows) = (self.bits + mel, height.div_ceil(2));
+        // A block lower than the period stands also for those like it that have no sampled row.
+        if quad_rows <= period {
+            return u64::from(emitted * period + missed + BLOCK_OVERHEAD_BITS * period / quad_rows);
+        }
+        let first_line = 2 * first_sampled_row(index, period);
+        let (periods, rest) = ((height - first_line) / (2 * period), (height - first_line) % (2 * period));
+        u64::from(emitted * height / (2 * periods + rest.min(2)) + missed + BLOCK_OVERHEAD_BITS)
     }
 }
 
 /// The samples in a fine trial. They size a photograph to within about 0.5%.
 const FINE_SAMPLES: usize = 400_000;
-const COARSE_TO_FINE: u32 = 8;
+const COARSE_TO_FINE: u32 = 4;
 /// What the search aims at, and the least that it settles for, as fractions of the cap.
-const AIM: f64 = 0.994;
+const AIM: f64 = 0.993;
 const ENOUGH: f64 = 0.98;
+/// How far off the cap the last sample of each kind may be. From there the slope does as well as another trial.
+const COARSE_MISS: f64 = 0.12;
+const FINE_MISS: f64 = 0.035;
+/// In octaves of the step.
+const TRUSTED_SAMPLED_SECANT: f64 = 0.35;
+const TRUSTED_CODED_SECANT: f64 = 0.03;
 /// Past this many trials of a kind, the search stops trying to do better.
 const MOST_TRIALS: u32 = 6;
 
@@ -106,12 +126,15 @@ pub struct StepSearch<'a> {
 /// Steps are searched by `x`, the log2 of the base step.
 struct Goal {
     cap: Cap,
+    samples: f64,
     headers: f64,
     fine_period: u32,
     finest: f64,
     coarsest: f64,
     x: f64,
     solver: Solver,
+    /// The largest size that coding has found to fit, and its `x`.
+    fitted: Option<(usize, f64)>,
 }
 
 impl<'a> StepSearch<'a> {
@@ -144,25 +167,25 @@ impl<'a> StepSearch<'a> {
     /// Takes one sample for each of the plan's blocks.
     pub fn sampled(&mut self, samples: &[RowSample]) {
         let (Some(Trial::Sample { period }), Some(goal)) = (self.trial(), &mut self.goal) else { return };
-        let blocks = samples.iter().zip(&self.plan.blocks);
-        let bits: u64 = blocks.map(|(sample, block)| sample.block_bits(period, block.area.height().div_ceil(2))).sum();
+        let blocks = samples.iter().zip(&self.plan.blocks).enumerate();
+        let bits: u64 =
+            blocks.map(|(index, (sample, block))| sample.block_bits(index, block.area.height(), period)).sum();
         // Stuffing adds about a bit in 2,000.
         let size = goal.headers + bits as f64 / 7.996;
         let (ratio, was_finest) = (size / goal.cap.bytes as f64, goal.x == goal.finest);
         let is_settled = |within: f64| (ratio - 1.0).abs() < within || goal.solver.trials + 1 >= MOST_TRIALS;
         let phase = match self.phase {
             _ if was_finest && ratio < 0.8 => Phase::Coding,
-            Phase::Coarse if is_settled(0.12) || (was_finest && ratio < 1.0) => Phase::Fine,
-            Phase::Fine if is_settled(0.05) || (was_finest && ratio < 1.0) => Phase::Coding,
+            Phase::Coarse if is_settled(COARSE_MISS) || (was_finest && ratio < 1.0) => Phase::Fine,
+            Phase::Fine if is_settled(FINE_MISS) || (was_finest && ratio < 1.0) => Phase::Coding,
             same => same,
         };
         goal.advance(size);
-        // The wanted quality holds until the cap binds, and near the cap only coding can tell whether it does.
-        if phase == Phase::Coding && goal.cap.qfactor > 0.0 && goal.x - goal.finest < 0.06 {
+        if phase == Phase::Coding && goal.wanted_quality_may_fit() {
             goal.x = goal.finest;
         }
         if std::mem::replace(&mut self.phase, phase) != phase {
-            goal.solver.forget_sizes();
+            goal.solver.restart(if phase == Phase::Coding { TRUSTED_CODED_SECANT } else { TRUSTED_SAMPLED_SECANT });
         }
         self.steps = goal.steps(self.plan);
     }
@@ -174,17 +197,18 @@ impl<'a> StepSearch<'a> {
         };
         let size = Codestream::size(self.plan, &self.steps, packet_lengths);
         let is_tired = goal.solver.trials + 1 >= MOST_TRIALS;
-        if size <= goal.cap.bytes
-            && (size as f64 >= ENOUGH * goal.cap.bytes as f64 || goal.x == goal.finest || is_tired)
-        {
+        if size <= goal.cap.bytes && (size as f64 >= ENOUGH * goal.cap.bytes as f64 || goal.x == goal.finest) {
             self.phase = Phase::Done;
             return;
         }
-        let (tried, fitted) = (goal.x, goal.solver.too_coarse);
+        let tried = goal.x;
+        if size <= goal.cap.bytes && goal.fitted.is_none_or(|(largest, _)| size > largest) {
+            goal.fitted = Some((size, tried));
+        }
         goal.advance(size as f64);
-        match fitted {
-            Some(fitted) if is_tired => (goal.x, self.phase) = (fitted, Phase::LastCoding),
-            _ if size > goal.cap.bytes && tried == goal.coarsest => {
+        match goal.fitted {
+            Some((_, fitted)) if is_tired => (goal.x, self.phase) = (fitted, Phase::LastCoding),
+            None if tried == goal.coarsest => {
                 (self.steps, self.phase) = (Arc::new(Steps::blank(self.plan)), Phase::LastCoding);
                 return;
             }
@@ -203,61 +227,46 @@ impl Goal {
         let finest = if cap.qfactor > 0.0 { Steps::base_step_for(cap.qfactor, plan).log2() } else { -2.0 };
         let coarsest = depth + 8.0;
         // Only a place to start from, which is near for photographs.
-        let guess = depth - 7.0 - bits_a_sample.log2() - 0.3 * bits_a_sample;
+        let guess = depth - 6.35 - octaves(bits_a_sample);
         Goal {
             cap,
+            samples: samples as f64,
             headers: Cap::least_bytes(plan) as f64,
             fine_period: 1 << (samples / FINE_SAMPLES).clamp(4, 32).ilog2(),
             finest,
             coarsest,
             x: guess.clamp(finest, coarsest),
-            solver: Solver::new(-1.0 / (1.25 + 0.6 * bits_a_sample)),
+            // The visual weights grow stronger with the step.
+            solver: Solver::new(if cap.tune == Tune::Visual { -1.3 } else { -1.0 }, TRUSTED_SAMPLED_SECANT),
+            fitted: None,
         }
     }
 
     fn steps(&self, plan: &Plan) -> Arc<Steps> {
-        let is_wanted_quality = self.cap.qfactor > 0.0 && self.x == self.finest;
-        let base_step = if is_wanted_quality { Steps::base_step_for(self.cap.qfactor, plan) } else { self.x.exp2() };
-        Arc::new(Steps::lossy(plan, base_step, self.cap.tune))
+        Arc::new(match self.cap {
+            Cap { qfactor, tune, .. } if qfactor > 0.0 && self.x == self.finest => Steps::new(plan, qfactor, tune),
+            Cap { tune, .. } => Steps::on_ladders(plan, self.x.exp2(), tune),
+        })
+    }
+
+    /// Near the cap only coding can tell, and in a small picture samples tell little anywhere.
+    fn wanted_quality_may_fit(&self) -> bool {
+        let is_near = (self.finest - self.x) * self.solver.slope < 0.08;
+        self.cap.qfactor > 0.0 && (is_near || self.samples < FINE_SAMPLES as f64)
     }
 
     /// Moves on from a step that gave `size`.
     fn advance(&mut self, size: f64) {
-        let excess = (size / (AIM * self.cap.bytes as f64)).ln();
+        let fineness = |size: f64| octaves(8.0 * ((size - self.headers).max(0.0) + 1.0) / self.samples);
+        let excess = fineness(size) - fineness(self.headers + AIM * (self.cap.bytes as f64 - self.headers));
         self.x = self.solver.next(self.x, excess).clamp(self.finest, self.coarsest);
     }
 }
 
-/// Finds where a falling function is 0, by secants that stay within what is known.
-#[derive(Default)]
-struct Solver {
-    slope: f64,
-    last: Option<(f64, f64)>,
-    too_fine: Option<f64>,
-    too_coarse: Option<f64>,
-    trials: u32,
-}
-
-impl Solver {
-    fn new(slope: f64) -> Solver {
-        Solver { slope, ..Solver::default() }
-    }
-
-    /// Another kind of trial gives slightly other sizes, but the same slope.
-    fn forget_sizes(&mut self) {
-        *self = Solver::new(self.slope);
-    }
-
-    fn next(&mut self, x: f64, y: f64) -> f64 {
-        self.trials += 1;
-        if let Some((last_x, last_y)) = self.last.replace((x, y)).filter(|(last_x, _)| (x - last_x).abs() > 0.01) {
-            self.slope = ((y - last_y) / (x - last_x)).clamp(-20.0, -0.05);
-        }
-        *if y > 0.0 { &mut self.too_fine } else { &mut self.too_coarse } = Some(x);
-        let proposed = x - (y / self.slope).clamp(-4.0, 4.0);
-        match self.too_fine.zip(self.too_coarse) {
-            Some((fine, coarse)) if !(fine < proposed && proposed < coarse) => f64::midpoint(fine, coarse),
-            _ => proposed,
-        }
-    }
+/// How many times a picture's step is halved to reach so many bits a sample, from an arbitrary start.
+///
+/// A halving multiplies few bits by a constant and adds one to many. This only straightens the line that secants follow.
+fn octaves(bits_a_sample: f64) -> f64 {
+    const KNEE: f64 = 1.35;
+    bits_a_sample.hypot(KNEE) - KNEE * (KNEE / bits_a_sample).asinh()
 }

@@ -54,20 +54,20 @@ impl Quantiser {
         self.quad(precision, [peak; 4])[0] > 0
     }
 
-    /// For a step of `step` stored units, which is at least 2.
-    fn new(step: f64, precision: Precision) -> Quantiser {
+    /// For a step of `step` stored units, which is at least 2, with a zero bin a little off its best width.
+    fn new(step: f64, zero_bin_scale: f64, precision: Precision) -> Quantiser {
         let range = 1u32 << precision.range_bits();
         let word = f64::from(8 * precision.bytes() as u32).exp2();
         let shift = (step.ceil() as u32 - 1).ilog2();
         let units = |steps: f64| ((steps * step).round() as u32).min(range);
-        let widest_zero_bin = units(1.35);
+        let widest_zero_bin = units(1.35 * zero_bin_scale);
         let most_narrowing = (2 * range - 1) >> Self::ACTIVITY_SHIFT;
         Quantiser {
             multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
             shift,
             offset: units(1.08),
             widest_zero_bin,
-            narrowest_zero_bin: units(0.83).max(widest_zero_bin.saturating_sub(most_narrowing)),
+            narrowest_zero_bin: units(0.83 * zero_bin_scale).max(widest_zero_bin.saturating_sub(most_narrowing)),
         }
     }
 }
@@ -123,7 +123,25 @@ impl Steps {
 
     pub(super) fn lossy(plan: &Plan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
-        let step = |component, band| signalled(plan, band, quality.step(plan, component, band));
+        let step = |component, band| signalled(plan, band, quality.step(plan, component, band), 1.0);
+        Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
+    }
+
+    /// As [`Steps::lossy`], but each band takes the nearest step of a ladder, and its zero bin makes up the rest.
+    ///
+    /// A picture that is decoded and coded again at a nearby base step then mostly meets its old steps, and loses
+    /// nothing. The bands' ladders are staggered, so that the size never jumps by more than one band's share.
+    pub(super) fn on_ladders(plan: &Plan, base_step: f64, tune: Tune) -> Steps {
+        let quality = Quality::new(base_step, tune, plan.format.depth);
+        // Fewer rungs to an octave hold still better over generations, and lose a little more in the first.
+        let rungs = if tune == Tune::Psnr { 8.0 } else { 6.0 };
+        let step = |component: usize, band: Band| {
+            let stagger = GOLDEN_RATIO * (3 * band.index(plan.coding.levels) + component) as f64;
+            let wanted = quality.step(plan, component, band);
+            let place = wanted.log2() * rungs + stagger;
+            let excess = ((place - place.round()) / rungs).exp2();
+            signalled(plan, band, wanted / excess, excess.powf(ZERO_BIN_POWER))
+        };
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
 
@@ -131,7 +149,7 @@ impl Steps {
     pub(super) fn blank(plan: &Plan) -> Steps {
         let range = 1 << plan.precision().range_bits();
         let step = |_, band| {
-            let step = signalled(plan, band, f64::MAX);
+            let step = signalled(plan, band, f64::MAX, 1.0);
             let quantiser =
                 Quantiser { offset: range, widest_zero_bin: range, narrowest_zero_bin: range, ..step.quantiser };
             BandStep { quantiser, ..step }
@@ -150,11 +168,16 @@ impl Steps {
     }
 }
 
+/// A zero bin moves the size less than a whole step does, so it goes a little further.
+const ZERO_BIN_POWER: f64 = 1.15;
+/// Its multiples spread evenly between whole numbers.
+const GOLDEN_RATIO: f64 = 1.618_034;
+
 /// One more than the range needs: ffmpeg blanks a block that uses its top bit-plane.
 const LOSSY_GUARD_BITS: u32 = 2;
 
 /// The nearest step that QCD can signal to `wanted`, which is in sample units.
-fn signalled(plan: &Plan, band: Band, wanted: f64) -> BandStep {
+fn signalled(plan: &Plan, band: Band, wanted: f64, zero_bin_scale: f64) -> BandStep {
     let range_bits = plan.precision().range_bits();
     // ffmpeg blanks a band whose step is coarser than this.
     let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
@@ -164,7 +187,7 @@ fn signalled(plan: &Plan, band: Band, wanted: f64) -> BandStep {
     let exponent = -fraction.log2().floor() as u32;
     let mantissa = ((2048.0 * (fraction * f64::from(1u32 << exponent) - 1.0)).round() as u32).min(2047);
     let stored_units = f64::from(1u32 << (range_bits - exponent)) * (1.0 + f64::from(mantissa) / 2048.0);
-    let quantiser = Quantiser::new(stored_units, plan.precision());
+    let quantiser = Quantiser::new(stored_units, zero_bin_scale, plan.precision());
     BandStep { exponent, mantissa, bit_planes: LOSSY_GUARD_BITS + exponent - 1, quantiser }
 }
 

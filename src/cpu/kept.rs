@@ -2,25 +2,37 @@
 
 use std::sync::Arc;
 
-use bytemuck::cast_slice_mut;
-use fearless_simd::prelude::*;
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Level, dispatch};
 
 use super::buffers::Pool;
-use super::coder::{BlockSamples, MAX_QUADS, SEGMENT_ROOM};
-use super::coefficient::{Coefficient, Signed};
+use super::coder::{BlockSamples, MAX_QUADS, QuadRows, SEGMENT_ROOM, Shape};
+use super::coefficient::Coefficient;
 use super::segments::Segments;
-use super::simd::{VECTOR_BYTES, load, store};
+use super::simd::VECTOR_BYTES;
+use crate::codec::Precision;
+use crate::codec::geometry::Size;
 use crate::engine::EncodeError;
 
 const _: () = assert!(SEGMENT_ROOM >= (4 * MAX_QUADS + 64) * size_of::<i32>());
 
-/// A block's lines end to end, with room to read beyond them.
+/// Whole vectors, so that the next block is aligned.
+pub fn kept_bytes(block: Size, precision: Precision) -> usize {
+    (4 * Shape::new(block).count * precision.bytes()).next_multiple_of(VECTOR_BYTES)
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct KeptBlock<'a> {
-    pub bytes: &'a [u8],
+    bytes: &'a [u8],
     /// The largest magnitude, which spares trials the reading of a block that will be absent.
     pub peak: u32,
+}
+
+impl<'a> KeptBlock<'a> {
+    pub fn rows<C: Coefficient>(&self, size: Size) -> QuadRows<'a, C> {
+        let shape = Shape::new(size);
+        QuadRows { samples: &cast_slice(self.bytes)[..4 * shape.count], shape }
+    }
 }
 
 #[derive(Default)]
@@ -37,32 +49,16 @@ impl Kept {
         (part, index): (usize, usize),
         block: BlockSamples<C>,
     ) -> Result<(), EncodeError> {
+        let quads = Shape::new(block.size).count;
         self.blocks.add(pool, part, index, |out| {
-            self.peaks.push(dispatch!(level, simd => copy(simd, block, cast_slice_mut(out))));
-            (block.size.area() * size_of::<C>()).next_multiple_of(VECTOR_BYTES)
+            self.peaks.push(dispatch!(level, simd => block.gather(simd, cast_slice_mut(out), quads)));
+            kept_bytes(block.size, C::PRECISION)
         })
     }
 
     /// Each block's part, its index in the plan, and its coefficients.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, KeptBlock<'_>)> {
-        let blocks = self.blocks.iter_with_room().zip(&self.peaks);
-        blocks.map(|((part, index, bytes, _), &peak)| (part, index, KeptBlock { bytes, peak }))
+        let blocks = self.blocks.iter().zip(&self.peaks);
+        blocks.map(|((part, index, bytes), &peak)| (part, index, KeptBlock { bytes, peak }))
     }
-}
-
-/// Returns the peak. What a vector writes past a line's end, the next line replaces.
-#[inline(always)]
-fn copy<S: Simd, C: Coefficient>(simd: S, block: BlockSamples<C>, out: &mut [C]) -> u32 {
-    let (width, lanes, area) = (block.size.width as usize, Signed::<S, C>::LEN, block.size.area());
-    for line in 0..block.size.height as usize {
-        for x in (0..width).step_by(lanes) {
-            store(load::<S, Signed<S, C>>(simd, block.samples, line * block.stride + x), out, line * width + x);
-        }
-    }
-    let mut peak = Signed::<S, C>::splat(simd, C::default());
-    store(peak, out, area);
-    for at in (0..area).step_by(lanes) {
-        peak = peak.max(load::<S, Signed<S, C>>(simd, out, at).saturating_abs());
-    }
-    peak.reduce_max().into() as u32
 }

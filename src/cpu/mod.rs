@@ -24,7 +24,6 @@ use rayon::ThreadPool;
 
 use self::buffers::Pool;
 pub use self::simd::InstructionSet;
-use self::simd::VECTOR_BYTES;
 use self::slot::CpuSlot;
 use crate::codec::Plan;
 use crate::engine::{Backend, EncodeError, MemoryUse, Slot};
@@ -88,11 +87,10 @@ impl Backend for CpuBackend {
         samples * u64::from(plan.max_bit_planes() + 6) * 2 / 15 + samples * plan.precision().bytes() as u64 / 3 + 1
     }
 
-    /// Every coefficient, in whole vectors for each block, in chunks whose ends stay empty.
+    /// Also every block's coefficients, in chunks whose ends stay empty.
     fn bytes_per_capped_tile(&self, plan: &Plan) -> u64 {
-        let blocks = plan.tiles.iter().map(|tile| tile.blocks.len()).max().unwrap_or_default();
-        let kept = plan.samples_of(&(0..1)) * plan.precision().bytes() + blocks * VECTOR_BYTES;
-        self.bytes_per_tile(plan) + (kept + kept / 15) as u64
+        let kept: usize = plan.blocks.iter().map(|block| kept::kept_bytes(block.area.size(), plan.precision())).sum();
+        self.bytes_per_tile(plan) + (kept + kept / 15).div_ceil(plan.tiles.len()) as u64
     }
 
     fn samples_to_fill(&self) -> usize {

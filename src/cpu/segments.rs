@@ -49,14 +49,9 @@ impl Segments {
 
     /// Each segment's part, its block's index in the plan, and its bytes.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, &[u8])> {
-        self.iter_with_room().map(|(part, block, bytes, length)| (part, block, &bytes[..length]))
-    }
-
-    /// As [`Self::iter`], with all the room that a segment was given, and then its length.
-    pub fn iter_with_room(&self) -> impl Iterator<Item = (usize, usize, &[u8], usize)> {
         self.entries.iter().map(|entry| {
-            let bytes = &self.chunks[entry.chunk as usize].as_ref()[entry.start as usize..];
-            (entry.part as usize, entry.block as usize, bytes, entry.length as usize)
+            let bytes = &self.chunks[entry.chunk as usize].as_ref()[entry.start as usize..][..entry.length as usize];
+            (entry.part as usize, entry.block as usize, bytes)
         })
     }
 }

@@ -4,18 +4,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use bytemuck::cast_slice;
 use fearless_simd::Level;
 use rayon::ThreadPool;
 
 use super::buffers::Pool;
 use super::clock::Clock;
-use super::coder::{BlockCoder, BlockSamples, SampledRows};
+use super::coder::{self, BlockCoder, SampledRows};
 use super::coding::{Coded, SCRATCH};
 use super::coefficient::Coefficient;
 use super::kept::KeptBlock;
-use crate::codec::rate::{RowSample, StepSearch, Trial, first_sampled_row};
-use crate::codec::{Precision, Steps};
+use crate::codec::rate::{RowSample, StepSearch, Trial};
+use crate::codec::{Block, Precision, Steps};
 use crate::engine::{Batch, EncodeError};
 use crate::metrics::Stage;
 use crate::workers::lock;
@@ -90,22 +89,26 @@ impl Trials<'_> {
 
     fn try_run<C: Coefficient>(&self, run: Run, coder: &mut BlockCoder, coded: &mut Coded) -> Result<(), EncodeError> {
         let clock = &mut Clock::start(self.batch.profile_stages, &mut coded.times);
-        for (index, (kept, sample)) in (run.first_block..).zip(run.blocks.iter().zip(run.samples)) {
-            let block = &self.batch.plan.blocks[index];
-            let (size, quantiser) = (block.area.size(), &run.steps.band(block.component.into(), block.band).quantiser);
-            let samples = BlockSamples::<C> { samples: cast_slice(kept.bytes), stride: size.width as usize, size };
-            match run.trial {
-                Trial::Sample { period } => {
-                    let rows = SampledRows { first: first_sampled_row(index, period), period };
-                    let may_emit = 2 * rows.first < size.height && quantiser.may_pass(C::PRECISION, kept.peak);
-                    let emitted = if may_emit { coder.sample(self.level, samples, quantiser, rows) } else { None };
-                    *sample = emitted.unwrap_or_else(|| rows.of_empty(size));
-                }
-                Trial::Code if quantiser.may_pass(C::PRECISION, kept.peak) => {
-                    let code = |out: &mut [u8]| coder.code(self.level, samples, Some(quantiser), out, clock);
-                    coded.segments.add(self.segment_pool, run.part, index, code)?;
-                }
-                Trial::Code => {}
+        let mut reads = (run.first_block..).zip(run.blocks).map(|(index, kept)| {
+            let Block { area, component, band } = self.batch.plan.blocks[index];
+            let quantiser = &run.steps.band(component.into(), band).quantiser;
+            let rows = SampledRows::of_trial(run.trial, index);
+            let may_emit =
+                rows.is_none_or(|rows| 2 * rows.first < area.height()) && quantiser.may_pass(C::PRECISION, kept.peak);
+            let block = may_emit.then(|| kept.rows::<C>(area.size()));
+            block.iter().for_each(|block| coder::announce(self.level, *block, rows));
+            (index, area.size(), block, quantiser, rows)
+        });
+        // Reading one block ahead gives its coefficients the time to reach the cache.
+        let mut next = reads.next();
+        for sample in run.samples {
+            let Some((index, size, block, quantiser, rows)) = std::mem::replace(&mut next, reads.next()) else { break };
+            if let Some(rows) = rows {
+                let emitted = block.and_then(|block| coder.sample(self.level, block, quantiser, rows));
+                *sample = emitted.unwrap_or_else(|| rows.of_empty(size));
+            } else if let Some(block) = block {
+                let code = |out: &mut [u8]| coder.code_gathered(self.level, block, quantiser, out, clock);
+                coded.segments.add(self.segment_pool, run.part, index, code)?;
             }
         }
         match run.trial {

@@ -128,7 +128,7 @@ pub trait Backend: Send + Sync {
     /// The most working memory that a slot needs for each tile of a batch.
     fn bytes_per_tile(&self, plan: &Plan) -> u64;
 
-    /// The same for a picture with a cap, whose coefficients wait for their step.
+    /// The same for a picture with a cap, whose coefficients wait for their step. It is never split, so a mean will do.
     fn bytes_per_capped_tile(&self, plan: &Plan) -> u64 {
         self.bytes_per_tile(plan)
     }

@@ -96,8 +96,8 @@ impl<O: Output> Engine<O> {
         let state = &mut guard.state;
         setup.check(&*state.backends.active)?;
         state.setup = Some(setup.clone());
-        let limits = Limits::new(&setup, &*state.backends.active);
         let retired = state.queue.is_empty().then(|| state.serve(setup));
+        let limits = state.latest_limits();
         drop(guard);
         drop(retired);
         Ok(limits)
@@ -141,7 +141,7 @@ impl<O: Output> Engine<O> {
             backend: state.setup.as_ref().map(|_| state.backends.active.clone()),
             fallback_reason: state.backends.fallback_reason().map(str::to_owned),
             scheduling: state.setup.as_ref().map(|setup| setup.scheduling).unwrap_or_default(),
-            limits: state.setup.as_ref().map(|setup| Limits::new(setup, &*state.backends.active)).unwrap_or_default(),
+            limits: state.latest_limits(),
             totals: state.totals.clone(),
         }
     }

@@ -81,6 +81,12 @@ impl<Tag> State<Tag> {
         self.start_epoch()
     }
 
+    /// Those of the pictures to come.
+    pub fn latest_limits(&self) -> Limits {
+        let pending = self.setup.as_ref().filter(|setup| !self.serves(setup));
+        pending.map_or(self.limits, |setup| Limits::new(setup, &*self.backends.active))
+    }
+
     fn serves(&self, setup: &Arc<Setup>) -> bool {
         self.serving.as_ref().is_some_and(|serving| Arc::ptr_eq(serving, setup))
     }

@@ -126,3 +126,17 @@ fn decoders_agree_on_capped_pictures() {
 fn peers_agree_on_capped_pictures() {
     Decoder::PEERS.into_iter().for_each(|peer| check_agreement([Decoder::OpenJpeg, peer]));
 }
+
+#[test]
+fn ten_generations_lose_little() {
+    let case = Case::new("I422_10LE", 640, 360, Content::Natural);
+    for (first_job, most_loss) in [(case.at(85.0).job(), 0.2), (case.capped_at(1.0), 0.8), (case.capped_at(3.0), 0.8)] {
+        let next = |picture: &Picture| {
+            let job = Job { pixels: case.job_for(picture).pixels, ..first_job.clone() };
+            Some(decode(Decoder::OpenJpeg, &job.encode(&CpuBackend::new(0)), &job))
+        };
+        let generations: Vec<_> = std::iter::successors(Some(case.picture()), next).take(11).collect();
+        let [first, tenth] = [1, 10].map(|index| generations[index].psnr(&generations[0]));
+        assert!(first - tenth < most_loss, "from {first} to {tenth} dB with {:?}", first_job.cap);
+    }
+}

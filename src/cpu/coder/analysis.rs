@@ -6,7 +6,8 @@ use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 
 use super::QUAD_ROOM;
-use super::quads::{ABOVE, Quads, Shape};
+use super::quads::{ABOVE, Quads};
+use super::rows::Shape;
 use crate::codec::ht;
 use crate::cpu::simd::{PairTable, four, load, store};
 

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::MAX_QUADS;
 use super::analysis::{Analysis, EVENT};
-use super::quads::Shape;
+use super::rows::Shape;
 use crate::codec::ht::{Code, Mel};
 use crate::cpu::simd::{extract_bits, load};
 use crate::cpu::stuffed_bits::StuffedBits;

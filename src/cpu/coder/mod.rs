@@ -1,13 +1,14 @@
 //! The HT cleanup pass, as a few passes over flat arrays that hold a block's quads in raster order.
 //!
 //! A lane is a quad, whatever the block's width, and the arrays stay in the first-level cache.
-//! [`Quads`] gathers and quantises, [`Analysis`] works out every code and its length, and only
+//! [`RowRoom`] gathers, [`Quads`] quantises, [`Analysis`] works out every code and its length, and only
 //! [`Writer`] touches bits.
 
 mod analysis;
 mod mel;
 mod packer;
 mod quads;
+mod rows;
 mod sampler;
 mod stuffing;
 mod writer;
@@ -16,8 +17,9 @@ use bytemuck::Zeroable;
 use fearless_simd::{Level, dispatch};
 
 use self::analysis::Analysis;
-pub use self::quads::BlockSamples;
 use self::quads::Quads;
+use self::rows::RowRoom;
+pub use self::rows::{BlockSamples, QuadRows, Shape};
 pub use self::sampler::SampledRows;
 use self::sampler::Sampler;
 pub use self::writer::SEGMENT_ROOM;
@@ -36,10 +38,16 @@ const QUAD_ROOM: usize = MAX_QUADS + VECTOR_BYTES;
 /// The working memory of one block at a time.
 #[derive(Zeroable)]
 pub struct BlockCoder {
+    room: RowRoom,
+    passes: Passes,
+    sampler: Sampler,
+}
+
+#[derive(Zeroable)]
+struct Passes {
     quads: Quads,
     analysis: Analysis,
     writer: Writer,
-    sampler: Sampler,
 }
 
 impl BlockCoder {
@@ -53,48 +61,80 @@ impl BlockCoder {
         out: &mut [u8],
         clock: &mut Clock,
     ) -> usize {
-        let BlockCoder { quads, analysis, writer, .. } = self;
-        let any_significant = fill(level, quads, block, quantiser);
-        if quantiser.is_some() {
-            clock.profile(Stage::Quantize);
-        }
-        if !any_significant {
-            return 0;
-        }
-        analyse(level, analysis, quads);
-        dispatch!(level, simd => writer.pack_magnitudes::<_, C>(simd, quads, analysis));
-        let length = dispatch!(level, simd => writer.finish_segment(simd, quads.shape, analysis, out));
-        clock.profile(Stage::HtEncode);
-        length
+        let room = &mut self.room;
+        let (rows, peak) = dispatch!(level, simd => room.gather(simd, block));
+        let may_be_significant = quantiser.map_or(peak > 0, |quantiser| quantiser.may_pass(C::PRECISION, peak));
+        self.passes.code(level, may_be_significant.then_some(rows), quantiser, out, clock)
+    }
+
+    /// As [`Self::code`], for a block that is gathered already.
+    pub fn code_gathered<C: Coefficient>(
+        &mut self,
+        level: Level,
+        block: QuadRows<C>,
+        quantiser: &Quantiser,
+        out: &mut [u8],
+        clock: &mut Clock,
+    ) -> usize {
+        let (room, all) = (&mut self.room, std::iter::once(0..block.shape.rows()));
+        let rows = dispatch!(level, simd => room.pick(simd, block, all));
+        self.passes.code(level, Some(rows), Some(quantiser), out, clock)
     }
 
     /// What some rows of a block emit, of which there is at least one. `None` if they and those above them are empty.
     pub fn sample<C: Coefficient>(
         &mut self,
         level: Level,
-        block: BlockSamples<C>,
+        block: QuadRows<C>,
         quantiser: &Quantiser,
         rows: SampledRows,
     ) -> Option<RowSample> {
-        let BlockCoder { quads, analysis, sampler, .. } = self;
-        fill(level, quads, sampler.shorten(block, rows), Some(quantiser)).then(|| {
-            analyse(level, analysis, quads);
-            dispatch!(level, simd => sampler.count(simd, quads.shape, analysis, rows))
+        let BlockCoder { room, passes, sampler } = self;
+        let shorter = dispatch!(level, simd => room.pick(simd, block, rows.runs(block.shape)));
+        passes.quantise(level, shorter, Some(quantiser)).then(|| {
+            passes.analyse(level);
+            dispatch!(level, simd => sampler.count(simd, shorter.shape, &passes.analysis, rows))
         })
     }
 }
 
-// Coding and sampling share these two passes, and so their machine code.
-
-fn fill<C: Coefficient>(
-    level: Level,
-    quads: &mut Quads,
-    block: BlockSamples<C>,
-    quantiser: Option<&Quantiser>,
-) -> bool {
-    dispatch!(level, simd => quads.fill(simd, block, quantiser))
+/// Starts what sampling these rows reads on its way into the cache, or else the whole block.
+pub fn announce<C>(level: Level, block: QuadRows<C>, rows: Option<SampledRows>) {
+    dispatch!(level, simd => match rows {
+        Some(rows) => rows.runs(block.shape).for_each(|run| block.announce(simd, run)),
+        None => block.announce(simd, 0..block.shape.rows()),
+    });
 }
 
-fn analyse(level: Level, analysis: &mut Analysis, quads: &Quads) {
-    dispatch!(level, simd => analysis.run(simd, quads));
+impl Passes {
+    fn code<C: Coefficient>(
+        &mut self,
+        level: Level,
+        rows: Option<QuadRows<C>>,
+        quantiser: Option<&Quantiser>,
+        out: &mut [u8],
+        clock: &mut Clock,
+    ) -> usize {
+        let any_significant = rows.is_some_and(|rows| self.quantise(level, rows, quantiser));
+        if quantiser.is_some() {
+            clock.profile(Stage::Quantize);
+        }
+        if !any_significant {
+            return 0;
+        }
+        self.analyse(level);
+        let Passes { quads, analysis, writer } = self;
+        dispatch!(level, simd => writer.pack_magnitudes::<_, C>(simd, quads, analysis));
+        let length = dispatch!(level, simd => writer.finish_segment(simd, quads.shape, analysis, out));
+        clock.profile(Stage::HtEncode);
+        length
+    }
+
+    fn quantise<C: Coefficient>(&mut self, level: Level, rows: QuadRows<C>, quantiser: Option<&Quantiser>) -> bool {
+        dispatch!(level, simd => self.quads.fill(simd, rows, quantiser))
+    }
+
+    fn analyse(&mut self, level: Level) {
+        dispatch!(level, simd => self.analysis.run(simd, &self.quads));
+    }
 }

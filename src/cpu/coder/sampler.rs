@@ -2,17 +2,18 @@
 //!
 //! Each sampled row and the one above it become rows of a shorter block, which is analysed as any other.
 
-use bytemuck::{Zeroable, cast_slice_mut};
+use std::ops::Range;
+
+use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 
+use super::QUAD_ROOM;
 use super::analysis::{Analysis, EVENT};
-use super::quads::{BlockSamples, Shape};
+use super::rows::Shape;
 use super::writer::residual_lengths;
-use super::{MAX_QUADS, QUAD_ROOM};
 use crate::codec::geometry::Size;
-use crate::codec::rate::RowSample;
-use crate::cpu::coefficient::Coefficient;
-use crate::cpu::simd::{VECTOR_BYTES, load};
+use crate::codec::rate::{RowSample, Trial, first_sampled_row};
+use crate::cpu::simd::load;
 
 /// The quad rows `first`, and each `period` later. `period` is at least 2.
 #[derive(Clone, Copy)]
@@ -22,6 +23,18 @@ pub struct SampledRows {
 }
 
 impl SampledRows {
+    /// Those of the plan's block `index`. `None` if the trial codes it.
+    pub fn of_trial(trial: Trial, index: usize) -> Option<SampledRows> {
+        let Trial::Sample { period } = trial else { return None };
+        Some(SampledRows { first: first_sampled_row(index, period), period })
+    }
+
+    /// The rows of the shorter block. A block's first row has none above it.
+    pub fn runs(self, shape: Shape) -> impl Iterator<Item = Range<usize>> + Clone {
+        let rows = (self.first as usize..shape.rows()).step_by(self.period as usize);
+        rows.map(|row| row.saturating_sub(1)..row + 1)
+    }
+
     /// What they emit where they and the rows above them are empty: an event of 0 for each quad.
     pub fn of_empty(self, size: Size) -> RowSample {
         let rows = size.height.div_ceil(2).saturating_sub(self.first).div_ceil(self.period);
@@ -32,30 +45,14 @@ impl SampledRows {
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub struct Sampler {
-    /// The shorter block, in either type of coefficient.
-    samples: [i32; 4 * MAX_QUADS + VECTOR_BYTES],
-    /// All ones for each of its quads that is in a sampled row.
+    /// All ones for each quad of the shorter block that is in a sampled row.
     counts: [u8; QUAD_ROOM],
 }
 
 impl Sampler {
-    /// `block` has no gaps between its lines.
-    pub fn shorten<C: Coefficient>(&mut self, block: BlockSamples<C>, rows: SampledRows) -> BlockSamples<'_, C> {
-        let (samples, Size { width, height }) = (cast_slice_mut(&mut self.samples), block.size);
-        let mut lines = 0;
-        for line in (2 * rows.first..height).step_by(2 * rows.period as usize) {
-            let (from, to) = (line.saturating_sub(2), height.min(line + 2));
-            let run = &block.samples[(from * width) as usize..(to * width) as usize];
-            samples[(lines * width) as usize..][..run.len()].copy_from_slice(run);
-            lines += to - from;
-        }
-        BlockSamples { samples, stride: block.stride, size: Size::new(width, lines) }
-    }
-
-    /// Sums over the analysis of what [`Self::shorten`] gave.
+    /// Sums over the analysis of the shorter block.
     #[inline(always)]
     pub fn count<S: Simd>(&mut self, simd: S, shape: Shape, analysis: &Analysis, rows: SampledRows) -> RowSample {
-        // A block's first row has none above it.
         let has_first_row = rows.first == 0;
         self.counts[..shape.covered::<S>()].fill(0);
         for row in self.counts[..shape.count].chunks_mut(shape.width).skip(usize::from(!has_first_row)).step_by(2) {
