@@ -4,7 +4,7 @@ use gst::glib::{self, ParamFlags, ParamSpec, Value};
 use gst::prelude::*;
 
 use super::quality::Quality;
-use crate::codec::{self, MAX_LEVELS, MAX_SIDE, SettingError, Settings};
+use crate::codec::{self, SettingError, Settings};
 use crate::engine::Scheduling;
 
 const MAX_DEPTH: u32 = 32;
@@ -100,6 +100,12 @@ impl Properties {
     /// The checks that need no picture.
     pub fn check(&self) -> Result<(), SettingError> {
         self.live.quality.wavelet()?;
+        if !(1..=MAX_DEPTH).contains(&self.scheduling.depth) {
+            return Err(SettingError::new(
+                format!("pipeline-depth={}", self.scheduling.depth),
+                format!("it runs from 1 to {MAX_DEPTH}"),
+            ));
+        }
         self.coding.check()
     }
 
@@ -178,6 +184,7 @@ pub fn specs() -> Vec<ParamSpec> {
         };
     }
     let (count, flag, defaults) = (glib::ParamSpecUInt::builder, glib::ParamSpecBoolean::builder, Properties::default());
+    // GLib only warns of a value outside a declared range, and goes on with the default. `check` makes it an error.
     let any = 0..=u32::MAX;
     vec![
         spec!(glib::ParamSpecEnum::builder::<BackendKind>("backend"), READY,
@@ -187,7 +194,7 @@ pub fn specs() -> Vec<ParamSpec> {
         spec!(count("threads"), READY,
             "Most workers that this encoder keeps busy in the process's pool. 0 is one for each core", any, 0),
         spec!(glib::ParamSpecDouble::builder("qfactor"), PLAYING,
-            "Lossy quality from 1 to 100, as in JPEG. 0 is lossless, or left to bitrate. A change holds from the next frame", 0.0..=100.0, 0.0),
+            "Lossy quality from 1 to 100, as in JPEG. 0 is lossless, or left to bitrate. A change holds from the next frame", f64::from(i32::MIN)..=f64::from(i32::MAX), 0.0),
         spec!(count("bitrate"), PLAYING,
             "A hard cap on every frame, in kbit/s. 0 is no cap. A change holds from the next frame", any, 0),
         spec!(glib::ParamSpecEnum::builder_with_default("tune", Tune::Visual), PLAYING,
@@ -195,23 +202,23 @@ pub fn specs() -> Vec<ParamSpec> {
         spec!(glib::ParamSpecEnum::builder_with_default("preset", Preset::None), READY,
             "Chooses the coding properties that are not set, and codes interlaced frames as two fields"),
         spec!(count("levels"), READY,
-            "Wavelet decompositions", 0..=MAX_LEVELS, 5),
+            "Wavelet decompositions, from 0 to 32", any, 5),
         spec!(count("block-width"), READY,
-            "Code-block width in samples: a power of two. A block holds at most 4096 samples", 4..=1024, 64),
+            "Code-block width in samples: a power of two from 4 to 1024. A block holds at most 4096 samples", any, 64),
         spec!(count("block-height"), READY,
-            "Code-block height in samples: a power of two. A block holds at most 4096 samples", 4..=1024, 64),
+            "Code-block height in samples: a power of two from 4 to 1024. A block holds at most 4096 samples", any, 64),
         spec!(count("precinct-width"), READY,
-            "Precinct width in samples: a power of two from 2. 0 is the whole resolution", 0..=32_768, 0),
+            "Precinct width in samples: a power of two from 2 to 32768. 0 is the whole resolution", any, 0),
         spec!(count("precinct-height"), READY,
-            "Precinct height in samples: a power of two from 2. 0 is the whole resolution", 0..=32_768, 0),
+            "Precinct height in samples: a power of two from 2 to 32768. 0 is the whole resolution", any, 0),
         spec!(glib::ParamSpecEnum::builder_with_default("progression-order", Progression::Rpcl), READY,
             "The order of packets in the codestream"),
         spec!(count("tile-width"), READY,
-            "Tile width in pixels. 0 is the whole frame. A frame has at most 65535 tiles", 0..=MAX_SIDE, 0),
+            "Tile width in pixels. 0 is the whole frame. A frame has at most 65535 tiles", any, 0),
         spec!(count("tile-height"), READY,
-            "Tile height in pixels. 0 is the whole frame. A frame has at most 65535 tiles", 0..=MAX_SIDE, 0),
+            "Tile height in pixels. 0 is the whole frame. A frame has at most 65535 tiles", any, 0),
         spec!(count("pipeline-depth"), READY,
-            "Most batches in flight at once. 1 is no overlap", 1..=MAX_DEPTH, defaults.scheduling.depth),
+            "Most batches in flight at once, from 1 to 32. 1 is no overlap", any, defaults.scheduling.depth),
         spec!(count("row-batch-target-tiles"), READY,
             "Tiles wanted in a batch, rounded up to whole tile rows. 0 is enough to fill the hardware", any, 0),
         spec!(count("row-batch-rows-max"), READY,
