@@ -137,7 +137,7 @@ def plot(curves: dict[str, dict[float, tuple[float, float]]], path: Path) -> Non
         levels.plot(list(curve), [theirs for _, theirs in curve.values()], "--", color=line.get_color(), linewidth=1)
         gains.plot(list(curve), [ours - theirs for ours, theirs in curve.values()], "o-")
     levels.set(xlabel="bit/pixel", ylabel="PSNR (dB)", title="htj2kenc, and OpenJPH dashed")
-    gains.set(xlabel="bit/pixel", ylabel="dB", title="htj2kenc above OpenJPH at equal bytes", ylim=(0, None))
+    gains.set(xlabel="bit/pixel", ylabel="dB", title="htj2kenc above OpenJPH at equal bytes")
     levels.legend()
     figure.savefig(path, metadata={"Date": None})
 

@@ -102,7 +102,7 @@ template <class Twin> struct Quad {
     INLINE Twin exponent_bits(u32 row) const { return values[row] | significant[row]; }
 };
 
-constexpr u32 ACTIVITY_SHIFT = 3;
+constexpr u32 ZERO_BIN_SHIFT = 3, OFFSET_SHIFT = 5;
 
 // Follows `Quantiser::quad` in src/codec/steps.rs. It first finds out only what is significant, since
 // many steps hold nothing that is.
@@ -114,6 +114,7 @@ template <class Twin, bool LOSSY> class PairQuantiser {
     const Coefficients<Twin> pair;
     // By quad and row. The top bit of each half of `tests` is its significance.
     Twin sizes[2][2], tests[2][2];
+    u32 activities[2];
 
 public:
     INLINE PairQuantiser(const Band& band, const Coefficients<Twin>& pair) : band(band), pair(pair) {
@@ -121,8 +122,8 @@ public:
         for (u32 i = 0; i < 2; i++) {
             sizes[i][0] = magnitudes(pair.rows[0].quads[i]);
             sizes[i][1] = magnitudes(pair.rows[1].quads[i]);
-            i32 narrowed =
-                band.widest_zero_bin - (add_weighted(0, plus(sizes[i][0], sizes[i][1]), 1, 1) >> ACTIVITY_SHIFT);
+            activities[i] = add_weighted(0, plus(sizes[i][0], sizes[i][1]), 1, 1);
+            i32 narrowed = band.widest_zero_bin - (activities[i] >> ZERO_BIN_SHIFT);
             u32 zero_bin = LOSSY ? max(narrowed, i32(band.narrowest_zero_bin)) : 1;
             Twin to_top_bit = times(ONES, (1u << TOP_BIT) - zero_bin);
             tests[i][0] = plus(sizes[i][0], to_top_bit);
@@ -135,11 +136,13 @@ public:
     }
 
     INLINE Quad<Twin> quad(u32 i) const {
+        const u32 offset = max(i32(band.most_offset - (activities[i] >> OFFSET_SHIFT)), i32(band.least_offset));
         Quad<Twin> quad;
 #pragma unroll
         for (u32 row = 0; row < 2; row++) {
             quad.significant[row] = bit_of_each(tests[i][row], TOP_BIT);
-            Twin less_one = LOSSY ? steps_above_offset(sizes[i][row], band) : sizes[i][row] - quad.significant[row];
+            Twin less_one =
+                LOSSY ? steps_above_offset(sizes[i][row], offset, band) : sizes[i][row] - quad.significant[row];
             quad.values[row] = plus(times(less_one, 2), pair.rows[row].quads[i] >> TOP_BIT & quad.significant[row]);
         }
         return quad;

@@ -43,7 +43,7 @@ struct Packet {
 };
 
 struct Band {
-    u32 multiplier, shift, offset, widest_zero_bin, narrowest_zero_bin, missing_planes;
+    u32 multiplier, shift, least_offset, most_offset, widest_zero_bin, narrowest_zero_bin, missing_planes;
 };
 
 struct alignas(8) SegmentLengths {

@@ -59,22 +59,22 @@ INLINE u64 magnitudes(u64 twin) { return join<u64>(abs(i32(left(twin))), abs(i32
 
 INLINE u32 excess(u32 magnitude, u32 offset) { return max(i32(magnitude - offset), 0); }
 
-// The whole steps by which each magnitude exceeds the band's offset.
-INLINE u32 steps_above_offset(u32 twin, const Band& band) {
+// The whole steps by which each magnitude exceeds `offset`.
+INLINE u32 steps_above_offset(u32 twin, u32 offset, const Band& band) {
     u32 reciprocal = band.multiplier << (16 - band.shift);
 #if __CUDA_ARCH__ >= 900
-    u32 both, minus_offset = u16(-band.offset) * Halves<u32>::ONES;
+    u32 both, minus_offset = u16(-offset) * Halves<u32>::ONES;
     asm("{ .reg .b32 d; add.s16x2 d, %1, %2; max.s16x2 %0, d, %3; }"
         : "=r"(both)
         : "r"(twin), "r"(minus_offset), "r"(0));
     u32 low = left(both), high = right(both);
 #else
-    u32 low = excess(left(twin), band.offset), high = excess(right(twin), band.offset);
+    u32 low = excess(left(twin), offset), high = excess(right(twin), offset);
 #endif
     return join<u32>(__umulhi(low, reciprocal), __umulhi(high, reciprocal));
 }
 
-INLINE u64 steps_above_offset(u64 twin, const Band& band) {
-    return join<u64>(__umulhi(excess(left(twin), band.offset), band.multiplier) >> band.shift,
-                     __umulhi(excess(right(twin), band.offset), band.multiplier) >> band.shift);
+INLINE u64 steps_above_offset(u64 twin, u32 offset, const Band& band) {
+    return join<u64>(__umulhi(excess(left(twin), offset), band.multiplier) >> band.shift,
+                     __umulhi(excess(right(twin), offset), band.multiplier) >> band.shift);
 }

@@ -20,9 +20,10 @@ pub struct Quantiser {
     pub multiplier: u32,
     /// Applied to the high half of the product.
     pub shift: u32,
-    /// Taken off a magnitude before the division: the step that the 1 stands for, and a little more,
-    /// since rounding down saves more in bits than it adds in error.
-    pub offset: u32,
+    /// Taken off a magnitude before the division, in a busy quad: the step that the 1 stands for.
+    pub least_offset: u32,
+    /// The same in a quad with no activity. Among small values, rounding down saves more in bits than it adds in error.
+    pub most_offset: u32,
     /// The zero bin's edge in a quad with no activity. At least 1, and at most the stored range.
     pub widest_zero_bin: u32,
     /// The zero bin's edge in a busy quad. At least 1.
@@ -31,7 +32,9 @@ pub struct Quantiser {
 
 impl Quantiser {
     /// Each eight units of a quad's activity narrow its zero bin by one.
-    pub const ACTIVITY_SHIFT: u32 = 3;
+    pub const ZERO_BIN_SHIFT: u32 = 3;
+    /// Each 32 units of it lower its offset by one.
+    pub const OFFSET_SHIFT: u32 = 5;
 
     /// The definition that both back ends follow. Samples outside the block have magnitude 0.
     ///
@@ -40,10 +43,12 @@ impl Quantiser {
     /// keeps later generations unchanged. The activity may saturate at the precision's unsigned
     /// maximum with the same result.
     pub fn quad(&self, precision: Precision, magnitudes: [u32; 4]) -> [u32; 4] {
-        let narrowing = magnitudes.iter().sum::<u32>() >> Self::ACTIVITY_SHIFT;
-        let zero_bin = self.widest_zero_bin.saturating_sub(narrowing).max(self.narrowest_zero_bin);
+        let activity: u32 = magnitudes.iter().sum();
+        let zero_bin =
+            self.widest_zero_bin.saturating_sub(activity >> Self::ZERO_BIN_SHIFT).max(self.narrowest_zero_bin);
+        let offset = self.most_offset.saturating_sub(activity >> Self::OFFSET_SHIFT).max(self.least_offset);
         magnitudes.map(|magnitude| {
-            let product = u64::from(magnitude.saturating_sub(self.offset)) * u64::from(self.multiplier);
+            let product = u64::from(magnitude.saturating_sub(offset)) * u64::from(self.multiplier);
             let high_half = (product >> (8 * precision.bytes())) as u32;
             if magnitude < zero_bin { 0 } else { 1 + (high_half >> self.shift) }
         })
@@ -60,12 +65,14 @@ impl Quantiser {
         let word = f64::from(8 * precision.bytes() as u32).exp2();
         let shift = (step.ceil() as u32 - 1).ilog2();
         let units = |steps: f64| ((steps * step).round() as u32).min(range);
-        let widest_zero_bin = units(1.35 * zero_bin_scale);
-        let most_narrowing = (2 * range - 1) >> Self::ACTIVITY_SHIFT;
+        let widest_zero_bin = units(1.33 * zero_bin_scale);
+        let most_narrowing = (2 * range - 1) >> Self::ZERO_BIN_SHIFT;
+        let rounding_down = ((0.28 * step) as u32).min((2 * range - 1) >> Self::OFFSET_SHIFT);
         Quantiser {
             multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
             shift,
-            offset: units(1.08),
+            least_offset: units(1.0),
+            most_offset: (units(1.0) + rounding_down).min(range),
             widest_zero_bin,
             narrowest_zero_bin: units(0.83 * zero_bin_scale).max(widest_zero_bin.saturating_sub(most_narrowing)),
         }
@@ -150,8 +157,13 @@ impl Steps {
         let range = 1 << plan.precision().range_bits();
         let step = |_, band| {
             let step = signalled(plan, band, f64::MAX, 1.0);
-            let quantiser =
-                Quantiser { offset: range, widest_zero_bin: range, narrowest_zero_bin: range, ..step.quantiser };
+            let quantiser = Quantiser {
+                least_offset: range,
+                most_offset: range,
+                widest_zero_bin: range,
+                narrowest_zero_bin: range,
+                ..step.quantiser
+            };
             BandStep { quantiser, ..step }
         };
         Steps { base_step: f64::from(range), ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }

@@ -70,10 +70,13 @@ fn quantised_odd<S: Simd, C: Coefficient>(
     let [a, b, c, d] = magnitudes;
     let activity = a.saturating_add(b).saturating_add(c.saturating_add(d));
     let zero_bin = C::splat_unsigned(simd, quantiser.widest_zero_bin)
-        .saturating_sub(activity >> Quantiser::ACTIVITY_SHIFT)
+        .saturating_sub(activity >> Quantiser::ZERO_BIN_SHIFT)
         .max(C::splat_unsigned(simd, quantiser.narrowest_zero_bin));
+    let offset = C::splat_unsigned(simd, quantiser.most_offset)
+        .saturating_sub(activity >> Quantiser::OFFSET_SHIFT)
+        .max(C::splat_unsigned(simd, quantiser.least_offset));
     four!(j => {
-        let excess = magnitudes[j].saturating_sub(C::splat_unsigned(simd, quantiser.offset));
+        let excess = magnitudes[j].saturating_sub(offset);
         let steps = C::multiply_high(simd, excess, quantiser.multiplier) >> quantiser.shift;
         let odd = steps + steps + C::splat_unsigned(simd, 1);
         magnitudes[j].simd_lt(zero_bin).select(C::splat_unsigned(simd, 0), odd)
