@@ -208,7 +208,7 @@ fn precincts(clip: &[Frame]) {
             let job = job(frame, &low_latency(1, 1).settings);
             let coding = Coding { precincts: precincts.clone(), block, ..job.plan.coding.clone() };
             Job {
-                plan: Arc::new(Plan::with_coding(job.plan.format, job.plan.size, coding, job.plan.wavelet).unwrap()),
+                plan: Arc::new(Plan::with_coding(job.plan.format, job.plan.size, coding, job.plan.mode).unwrap()),
                 ..job
             }
         };

@@ -19,7 +19,7 @@ pub mod transform;
 
 pub use codestream::{BOX_HEADER_BYTES, Body, Codestream, Storage, TILE_PART_HEADER_BYTES};
 pub use format::{Colour, Component, FORMATS, Field, Format, MAX_COMPONENTS};
-pub use plan::{Block, BlockGrid, Packet, Plan, Precision, Tile};
+pub use plan::{Block, BlockGrid, Mode, Packet, Plan, Precision, Tile};
 pub use preset::Preset;
 pub use rate::{Cap, Quantisation};
 pub use settings::{Coding, MAX_LEVELS, MAX_SIDE, Progression, SettingError, Settings, WHOLE_RESOLUTION};

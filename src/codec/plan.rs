@@ -8,6 +8,26 @@ use super::{Coding, Colour, Format, SettingError, Settings, Wavelet};
 /// The most code-blocks, and the most packets, in a picture. It bounds the memory of the tables.
 const MAX_ITEMS: usize = 1 << 22;
 
+/// What a plan must know of the quality.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Lossless,
+    Lossy,
+    /// With steps so fine that 16-bit coefficients would cost 10-bit video up to 0.4 dB.
+    FineLossy,
+}
+
+impl Mode {
+    pub fn for_qfactor(qfactor: f64) -> Result<Mode, SettingError> {
+        match qfactor {
+            0.0 => Ok(Mode::Lossless),
+            1.0..=99.0 => Ok(Mode::Lossy),
+            99.0..=100.0 => Ok(Mode::FineLossy),
+            _ => Err(SettingError::new(format!("qfactor={qfactor}"), "it runs from 1 to 100, or is 0 for lossless")),
+        }
+    }
+}
+
 /// The integer type that holds a coefficient between the wavelet and the block coder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
@@ -69,6 +89,7 @@ pub struct Plan {
     pub format: &'static Format,
     pub size: Size,
     pub coding: Coding,
+    pub mode: Mode,
     pub wavelet: Wavelet,
     pub tiles: Vec<Tile>,
     pub packets: Vec<Packet>,
@@ -77,23 +98,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(
-        format: &'static Format,
-        size: Size,
-        settings: &Settings,
-        wavelet: Wavelet,
-    ) -> Result<Plan, SettingError> {
-        Plan::with_coding(format, size, settings.resolve(format, size)?, wavelet)
+    pub fn new(format: &'static Format, size: Size, settings: &Settings, mode: Mode) -> Result<Plan, SettingError> {
+        Plan::with_coding(format, size, settings.resolve(format, size)?, mode)
     }
 
-    pub fn with_coding(
-        format: &'static Format,
-        size: Size,
-        coding: Coding,
-        wavelet: Wavelet,
-    ) -> Result<Plan, SettingError> {
+    pub fn with_coding(format: &'static Format, size: Size, coding: Coding, mode: Mode) -> Result<Plan, SettingError> {
         let (tiles, packets, grids, blocks) = Default::default();
-        let mut plan = Plan { format, size, coding, wavelet, tiles, packets, grids, blocks };
+        let wavelet = if mode == Mode::Lossless { Wavelet::Reversible } else { Wavelet::Irreversible };
+        let mut plan = Plan { format, size, coding, mode, wavelet, tiles, packets, grids, blocks };
         let (tile, count) = (plan.coding.tile, plan.tile_grid());
         for (x, y) in (Rect { x0: 0, y0: 0, x1: count.width, y1: count.height }).points() {
             let (x0, y0) = (x * tile.width, y * tile.height);
@@ -113,9 +125,10 @@ impl Plan {
     }
 
     pub fn precision(&self) -> Precision {
-        let narrow = match self.wavelet {
-            Wavelet::Reversible => self.max_bit_planes() <= 16,
-            Wavelet::Irreversible => self.format.depth <= 10,
+        let narrow = match self.mode {
+            Mode::Lossless => self.max_bit_planes() <= 16,
+            Mode::Lossy => self.format.depth <= 10,
+            Mode::FineLossy => self.format.depth <= 8,
         };
         if narrow { Precision::Narrow } else { Precision::Wide }
     }

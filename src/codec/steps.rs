@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::geometry::{Band, Orientation, Size};
-use super::{Colour, Plan, Precision, SettingError, Wavelet};
+use super::{Colour, Plan, Precision, Wavelet};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tune {
@@ -100,15 +100,6 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// The wavelet that goes with a `qfactor`, where 0 is lossless.
-    pub fn wavelet_for(qfactor: f64) -> Result<Wavelet, SettingError> {
-        match qfactor {
-            0.0 => Ok(Wavelet::Reversible),
-            1.0..=100.0 => Ok(Wavelet::Irreversible),
-            _ => Err(SettingError::new(format!("qfactor={qfactor}"), "it runs from 1 to 100, or is 0 for lossless")),
-        }
-    }
-
     /// A lossless plan has only one set of steps, whatever the other arguments.
     pub fn new(plan: &Plan, qfactor: f64, tune: Tune) -> Steps {
         match plan.wavelet {

@@ -167,13 +167,13 @@ impl Feed {
 
 impl Video {
     fn coder_for(&mut self, target: Target, quality: Quality) -> Result<(&Layout, &Coder), SettingError> {
-        let wavelet = quality.wavelet()?;
-        let (plan, is_configured) = match self.coder.take().filter(|coder| coder.plan.wavelet == wavelet) {
+        let mode = quality.mode()?;
+        let (plan, is_configured) = match self.coder.take().filter(|coder| coder.plan.mode == mode) {
             Some(coder) if coder.quality == quality => return Ok((&self.layout, self.coder.insert(coder))),
             Some(coder) => (coder.plan, coder.quality.is_capped() == quality.is_capped()),
             None => {
                 let began = Instant::now();
-                let plan = Plan::new(self.layout.format, self.layout.picture, &self.settings, wavelet)?;
+                let plan = Plan::new(self.layout.format, self.layout.picture, &self.settings, mode)?;
                 target.engine.output().meter().note_planning(began.elapsed());
                 (Arc::new(plan), false)
             }

@@ -14,7 +14,7 @@ use super::feed::Frame;
 use super::logging::CAT;
 use super::properties::{self, Properties};
 use super::stream::{Stream, release_held_events};
-use crate::codec::Steps;
+use crate::codec::Mode;
 use crate::metrics::StatsReport;
 
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl ObjectImpl for Htj2kEnc {
         match (self.stream(), spec.name()) {
             // A slip of the hand must not take a channel off the air.
             (Some(_), "qfactor") => {
-                if let Ok(Err(error)) = value.get().map(Steps::wavelet_for) {
+                if let Ok(Err(error)) = value.get().map(Mode::for_qfactor) {
                     gst::element_imp_warning!(
                         self,
                         gst::LibraryError::Settings,

@@ -99,7 +99,7 @@ impl Default for Properties {
 impl Properties {
     /// The checks that need no picture.
     pub fn check(&self) -> Result<(), SettingError> {
-        self.live.quality.wavelet()?;
+        self.live.quality.mode()?;
         if !(1..=MAX_DEPTH).contains(&self.scheduling.depth) {
             return Err(SettingError::new(
                 format!("pipeline-depth={}", self.scheduling.depth),

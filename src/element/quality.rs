@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gst::ClockTime;
 
-use crate::codec::{BOX_HEADER_BYTES, Cap, Plan, Quantisation, SettingError, Steps, Tune, Wavelet};
+use crate::codec::{BOX_HEADER_BYTES, Cap, Mode, Plan, Quantisation, SettingError, Steps, Tune};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quality {
@@ -19,9 +19,9 @@ impl Quality {
         self.bitrate > 0
     }
 
-    pub fn wavelet(&self) -> Result<Wavelet, SettingError> {
-        let uncapped = Steps::wavelet_for(self.qfactor)?;
-        Ok(if self.is_capped() { Wavelet::Irreversible } else { uncapped })
+    pub fn mode(&self) -> Result<Mode, SettingError> {
+        let uncapped = Mode::for_qfactor(self.qfactor)?;
+        Ok(if self.is_capped() && uncapped == Mode::Lossless { Mode::Lossy } else { uncapped })
     }
 }
 

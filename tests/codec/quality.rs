@@ -1,6 +1,7 @@
 //! Size and quality, across `qfactor` and beside OpenJPH.
 
-use gsthtj2k::codec::{Colour, Tune};
+use gsthtj2k::codec::geometry::{Band, Orientation};
+use gsthtj2k::codec::{Colour, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::cases::Case;
@@ -76,6 +77,15 @@ fn lossless_is_as_small_as_the_peers() {
         println!("{} {:?}: {ratio:.4} of OpenJPH's size", case.format, case.content);
         assert!(ratio <= 1.005, "{ratio} in {case:?}");
     }
+}
+
+#[test]
+fn the_finest_steps_are_not_held_back_by_the_stored_precision() {
+    let plan = Case::new("I422_10LE", 64, 64, Content::Natural).at(100.0).job().plan;
+    let steps = Steps::new(&plan, 100.0, Tune::Psnr);
+    // The step halves with each level, so the exponents must keep rising.
+    let exponent = |level| steps.band(0, Band { level, orientation: Orientation::HH }).exponent;
+    assert!((1..5).all(|level| exponent(level + 1) > exponent(level)));
 }
 
 #[test]

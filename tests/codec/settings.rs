@@ -1,13 +1,13 @@
 //! Illegal settings are refused with the property, its value and what is allowed.
 
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Format, Plan, Settings, Steps, Wavelet};
+use gsthtj2k::codec::{Format, Mode, Plan, Settings};
 
 fn plan(format: &str, width: u32, height: u32, change: impl FnOnce(&mut Settings)) -> Result<Plan, String> {
     let mut settings = Settings::default();
     change(&mut settings);
     let format = Format::by_name(format).unwrap();
-    Plan::new(format, Size::new(width, height), &settings, Wavelet::Reversible).map_err(|error| error.to_string())
+    Plan::new(format, Size::new(width, height), &settings, Mode::Lossless).map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -76,7 +76,7 @@ fn illegal_picture_sizes_are_refused() {
 #[test]
 fn illegal_qfactors_are_refused() {
     for qfactor in [-1.0, 0.5, 100.5, f64::NAN] {
-        let result = Steps::wavelet_for(qfactor).map_err(|error| error.to_string());
+        let result = Mode::for_qfactor(qfactor).map_err(|error| error.to_string());
         assert_says(result, &[&format!("qfactor={qfactor}"), "1 to 100"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Cap, FORMATS, Format, MAX_LEVELS, Plan, Progression, Settings, Steps, Tune};
+use gsthtj2k::codec::{Cap, FORMATS, Format, MAX_LEVELS, Mode, Plan, Progression, Settings, Tune};
 
 use super::encode::Job;
 use super::frame::Layout;
@@ -52,7 +52,7 @@ impl Case {
 
     /// With a cap of `bytes`, or of the headers if they take more. A `qfactor` of 0 then leaves the quality open.
     pub fn capped(&self, bytes: usize) -> Job {
-        let job = self.at(100.0).job();
+        let job = self.at(if self.qfactor > 0.0 { self.qfactor } else { 90.0 }).job();
         let bytes = bytes.max(Cap::least_bytes(&job.plan));
         Job { cap: Some(Cap { bytes, qfactor: self.qfactor, tune: self.tune }), ..job }
     }
@@ -71,11 +71,11 @@ impl Case {
                 rng.u32(1..=most.max(1))
             };
             let size = Size::new(side(), side());
-            let qfactor = *rng.choice(&[0.0, 0.0, 0.0, 0.0, 1.0, 30.0, 75.0, 90.5, 97.0, 100.0]).unwrap();
+            let qfactor = *rng.choice(&[0.0, 0.0, 0.0, 0.0, 1.0, 30.0, 75.0, 90.5, 99.0, 100.0]).unwrap();
             let layout = Layout { offset: rng.usize(..70), row_padding: rng.usize(..20), stray_bits: rng.bool() };
             let tune = if rng.bool() { Tune::Visual } else { Tune::Psnr };
             let (content, settings) = (random_content(rng, qfactor == 0.0), random_settings(rng, size));
-            if Plan::new(format, size, &settings, Steps::wavelet_for(qfactor).unwrap()).is_ok() {
+            if Plan::new(format, size, &settings, Mode::for_qfactor(qfactor).unwrap()).is_ok() {
                 return Case { format: format.name, size, content, seed, layout, settings, qfactor, tune };
             }
         }
@@ -175,7 +175,7 @@ pub fn hard() -> Vec<Case> {
     }
     let mut cases = lossless_and_lossy(cases);
     // These depths fill 16-bit and 32-bit coefficients to the brim.
-    for (format, qfactor) in [("GBR_12LE", 0.0), ("GBR_16LE", 0.0), ("GBR_10LE", 100.0), ("GBR_16LE", 100.0)] {
+    for (format, qfactor) in [("GBR_12LE", 0.0), ("GBR_16LE", 0.0), ("GBR_10LE", 99.0), ("GBR_16LE", 100.0)] {
         for (level, high_x, high_y) in [(1, true, true), (2, true, false), (4, false, false), (5, true, true)] {
             let content = PeakGain { level, high_x, high_y, reversible: qfactor == 0.0 };
             let case = Case::new(format, 8 << level, 8 << level, content).at(qfactor).with(levels(level));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gsthtj2k::codec::{Cap, Codestream, Plan, Quantisation, Settings, Steps, Tune};
+use gsthtj2k::codec::{Cap, Codestream, Mode, Plan, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::{Backend, Batch, MAX_BATCH_PARTS, Part, Pixels, Slot};
 
@@ -22,7 +22,7 @@ pub struct Job {
 impl Job {
     /// A `qfactor` of 0 is lossless.
     pub fn new(picture: &Picture, layout: Layout, settings: &Settings, qfactor: f64, tune: Tune) -> Job {
-        let plan = Plan::new(picture.format, picture.size, settings, Steps::wavelet_for(qfactor).unwrap()).unwrap();
+        let plan = Plan::new(picture.format, picture.size, settings, Mode::for_qfactor(qfactor).unwrap()).unwrap();
         let steps = Arc::new(Steps::new(&plan, qfactor, tune));
         Job { plan: Arc::new(plan), steps, cap: None, pixels: Arc::new(Frame::new(picture, layout)) }
     }

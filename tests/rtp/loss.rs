@@ -100,7 +100,7 @@ fn every_progression_is_concealed_also_across_tile_parts() {
             tile_part_for_each_resolution,
             ..plan.coding.clone()
         };
-        job.plan = Arc::new(Plan::with_coding(plan.format, plan.size, coding, plan.wavelet).unwrap());
+        job.plan = Arc::new(Plan::with_coding(plan.format, plan.size, coding, plan.mode).unwrap());
         let mut packets = Sender::new("mtu=1000").send(&job.encode(&CpuBackend::new(0)));
         assert_eq!(packets[0][12] & 7, progression as u8 + 1);
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use gsthtj2k::codec::{Plan, Settings, Wavelet};
+use gsthtj2k::codec::{Mode, Plan, Settings};
 use gsthtj2k::metrics::Bottleneck;
 use serde::Serialize;
 
@@ -63,7 +63,7 @@ impl Entry {
         let frame_count: usize = iterations.iter().map(|&(frames, _)| frames).sum();
         let total_ms = iterations.iter().map(|&(_, time)| time).sum::<Duration>().as_secs_f64() * 1e3;
         let frame_bytes = stats.codestream_bytes as f64 / stats.frame_count as f64;
-        let wavelet = if scenario.is_lossless() { Wavelet::Reversible } else { Wavelet::Irreversible };
+        let mode = if scenario.is_lossless() { Mode::Lossless } else { Mode::Lossy };
         let settings = Settings { levels: Some(*levels), ..Settings::default() };
         let stages = tally.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
         let actual_gpu_timing = tally.last_frame.actual_gpu_timing;
@@ -94,7 +94,7 @@ impl Entry {
             row_batch_target_tiles: stats.row_batch_target_tiles,
             effective_parallelism: stats.effective_parallelism,
             bottleneck: tally.bottleneck(),
-            estimates: Estimates::new(&Plan::new(scenario.format, scenario.size, &settings, wavelet)?, frame_bytes),
+            estimates: Estimates::new(&Plan::new(scenario.format, scenario.size, &settings, mode)?, frame_bytes),
             likely_optimization_levers: advice(tally, MORE_FEEDERS),
             recommended: false,
         })
