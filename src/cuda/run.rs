@@ -11,7 +11,7 @@ use super::program::Program;
 use super::script::{Script, ScriptWriter};
 use super::staging::stage_and_upload;
 use super::timeline::{Mark, Timeline};
-use super::upload::Transfer;
+use super::upload::upload_pinned;
 use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
@@ -99,7 +99,11 @@ impl<'a> Run<'a> {
 
     pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
         let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded() as u64);
-        self.waiter.expect_copy(submit, bytes_uploaded);
+        if self.buffers.placed.pageable.is_empty() {
+            self.waiter.expect_copy(submit, bytes_uploaded);
+        } else {
+            self.waiter.follow_staging(self.tally.host.staging);
+        }
         self.waiter.until_idle(self.current, &self.lane.stream)?;
         if !self.has_fixed_steps() {
             self.search()?;
@@ -144,16 +148,12 @@ impl<'a> Run<'a> {
             stream.upload(current, bytemuck::bytes_of(&abi::Cycles::default()), tables.cycles)?;
         }
         for &other in &placed.upstream_streams {
-            stream.follow(current, other, upstream)?;
-            self.tally.barriers += 1;
+            self.tally.barriers += u64::from(stream.follow(current, other, upstream)?);
         }
         timeline.mark(current, stream, Mark::Start)?;
         if !placed.pinned.is_empty() {
-            let upload =
-                |transfer: &Transfer| stream.upload_rows(current, transfer.rows, transfer.address, transfer.pitch);
-            self.shared
-                .uplink
-                .take_turn(&self.shared.gpu, current, stream, || placed.pinned.iter().try_for_each(upload))?;
+            let upload = || upload_pinned(current, stream, &placed.pinned);
+            self.shared.uplink.take_turn(&self.shared.gpu, current, stream, upload)?;
             self.tally.barriers += 1;
         }
         if !placed.pageable.is_empty() {

@@ -53,7 +53,7 @@ pub fn stage_and_upload(
 }
 
 fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Transfer<'_>> {
-    let Transfer { rows, address, pitch } = whole;
+    let Transfer { rows, address, pitch, .. } = whole;
     let rows_a_slice = rows.count.div_ceil(whole.size().div_ceil(slice_bytes));
     (0..rows.count).step_by(rows_a_slice).map(move |first| Transfer {
         rows: HostRows {
@@ -62,7 +62,7 @@ fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Trans
             ..rows
         },
         address: address + (first * pitch) as u64,
-        pitch,
+        ..whole
     })
 }
 

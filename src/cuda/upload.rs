@@ -1,11 +1,11 @@
-//! Which bytes of a host picture a batch needs, and where they go on the GPU.
+//! Which bytes of a host picture a batch needs, and their upload from pinned memory.
 
 use std::ops::Range;
 
-use super::driver::HostRows;
+use super::driver::{Current, HostRows, Stream};
 use crate::codec::Plan;
 use crate::codec::geometry::Rect;
-use crate::engine::Plane;
+use crate::engine::{EncodeError, Plane};
 
 /// The wavelet's wide loads need rows that are aligned to this.
 const ROW_ALIGNMENT: usize = 16;
@@ -65,10 +65,33 @@ pub struct Transfer<'a> {
     pub rows: HostRows<'a>,
     pub address: u64,
     pub pitch: usize,
+    /// The start of the pinned allocation that holds the rows, if one does.
+    pub allocation: Option<u64>,
 }
 
 impl Transfer<'_> {
     pub fn size(&self) -> usize {
         self.pitch * self.rows.count
     }
+
+    fn continues_into(&self, next: &Transfer) -> bool {
+        let is_dense = |Transfer { rows, pitch, .. }: &Transfer| rows.stride == *pitch && rows.row_bytes == *pitch;
+        is_dense(self)
+            && is_dense(next)
+            && self.allocation == next.allocation
+            && self.rows.bytes.as_ptr_range().end == next.rows.bytes.as_ptr()
+            && self.address + self.size() as u64 == next.address
+    }
+}
+
+/// The link idles for about 4 µs between copies, so planes that lie end to end go in one.
+pub fn upload_pinned(current: &Current, stream: &Stream, transfers: &[Transfer]) -> Result<(), EncodeError> {
+    transfers.chunk_by(Transfer::continues_into).try_for_each(|run| match run {
+        [one] => stream.upload_rows(current, one.rows, one.address, one.pitch),
+        _ => stream.upload_adjacent(
+            current,
+            &run.iter().map(|piece| piece.rows.bytes).collect::<Vec<_>>(),
+            run[0].address,
+        ),
+    })
 }

@@ -46,6 +46,13 @@ impl<'a> Waiter<'a> {
         }
     }
 
+    /// Several threads have just spent this long on the batch, so one more spinning for as long adds little.
+    pub fn follow_staging(&mut self, staging: Duration) {
+        if !self.spin_left.is_zero() {
+            self.spin_left += staging;
+        }
+    }
+
     pub fn until_idle(&mut self, current: &Current, stream: &Stream) -> Result<(), EncodeError> {
         let called = Instant::now();
         std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));

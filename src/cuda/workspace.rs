@@ -92,9 +92,9 @@ impl<'a> Placed<'a> {
                     let window = Window::new(&batch.plan, &part.tiles, index);
                     let (rows, address, pitch) = (window.of(plane), arena.take(window.size() as u64), window.pitch());
                     (entry.planes[index], entry.strides[index]) = (window.plane_origin(address), pitch as u32);
-                    let transfers =
-                        if current.is_pinned(rows.bytes) { &mut placed.pinned } else { &mut placed.pageable };
-                    transfers.push(Transfer { rows, address, pitch });
+                    let allocation = current.pinned_allocation(rows.bytes);
+                    let transfers = if allocation.is_some() { &mut placed.pinned } else { &mut placed.pageable };
+                    transfers.push(Transfer { rows, address, pitch, allocation });
                 }
             }
             placed.parts.push(entry);

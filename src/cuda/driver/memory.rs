@@ -67,8 +67,8 @@ impl Gpu {
 }
 
 impl Current {
-    /// Whether the GPU can copy straight from these bytes, whoever pinned them.
-    pub fn is_pinned(&self, bytes: &[u8]) -> bool {
+    /// The start of the pinned allocation that holds these bytes, whoever made it. The GPU can copy straight from there.
+    pub fn pinned_allocation(&self, bytes: &[u8]) -> Option<u64> {
         let (mut kind, mut start, mut size) = (0u32, 0u64, 0usize);
         let mut attributes = [
             sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -79,7 +79,8 @@ impl Current {
         let address = bytes.as_ptr() as u64;
         // SAFETY: each value has its attribute's type. For unknown memory the driver leaves or writes zeros.
         unsafe { sys::cuPointerGetAttributes(3, attributes.as_mut_ptr(), values.as_mut_ptr(), address) };
-        kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32 && address + bytes.len() as u64 <= start + size as u64
+        let is_host = kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32;
+        (is_host && address + bytes.len() as u64 <= start + size as u64).then_some(start)
     }
 }
 

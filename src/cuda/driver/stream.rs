@@ -44,9 +44,16 @@ impl Stream {
     }
 
     /// The driver has copied `bytes` by the time this returns, unless they are pinned.
-    pub fn upload(&self, _: &Current, bytes: &[u8], to: u64) -> Result<(), EncodeError> {
-        // SAFETY: the source is a slice, and the driver checks the destination against its allocations.
-        check("upload", unsafe { sys::cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.raw()) })
+    pub fn upload(&self, current: &Current, bytes: &[u8], to: u64) -> Result<(), EncodeError> {
+        self.upload_adjacent(current, &[bytes], to)
+    }
+
+    /// One copy for pieces that follow each other in memory.
+    pub fn upload_adjacent(&self, _: &Current, pieces: &[&[u8]], to: u64) -> Result<(), EncodeError> {
+        assert!(pieces.is_sorted_by(|a, b| a.as_ptr_range().end == b.as_ptr()));
+        let (start, bytes) = (pieces[0].as_ptr(), pieces.iter().map(|piece| piece.len()).sum());
+        // SAFETY: the slices cover the source, and the driver checks the destination against its allocations.
+        check("upload", unsafe { sys::cuMemcpyHtoDAsync_v2(to, start.cast(), bytes, self.raw()) })
     }
 
     pub fn upload_rows(&self, current: &Current, rows: HostRows, to: u64, pitch: usize) -> Result<(), EncodeError> {
@@ -85,10 +92,13 @@ impl Stream {
         event.record_on(current, self.handle)
     }
 
-    /// Later work here waits for what another stream of this context holds now.
-    pub fn follow(&self, current: &Current, other: usize, through: &Event) -> Result<(), EncodeError> {
+    /// Later work here waits for what another stream of this context holds now. Says whether that is anything.
+    pub fn follow(&self, current: &Current, other: usize, through: &Event) -> Result<bool, EncodeError> {
+        if is_idle(current, other)? {
+            return Ok(false);
+        }
         through.record_on(current, other)?;
-        self.wait_for(current, through)
+        self.wait_for(current, through).map(|()| true)
     }
 
     /// Later work here waits for the event as it was last recorded, if it ever was.
@@ -97,12 +107,16 @@ impl Stream {
         check("wait for another stream", unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw(), 0) })
     }
 
-    pub fn is_idle(&self, _: &Current) -> Result<bool, EncodeError> {
-        // SAFETY: the handle is live.
-        match unsafe { sys::cuStreamQuery(self.raw()) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => check("finish its work", status).map(|()| true),
-        }
+    pub fn is_idle(&self, current: &Current) -> Result<bool, EncodeError> {
+        is_idle(current, self.handle)
+    }
+}
+
+fn is_idle(_: &Current, stream: usize) -> Result<bool, EncodeError> {
+    // SAFETY: the stream is live: it is ours, or that of a frame that we hold.
+    match unsafe { sys::cuStreamQuery(stream as sys::CUstream) } {
+        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        status => check("finish its work", status).map(|()| true),
     }
 }
 
