@@ -1,16 +1,16 @@
-//! A slot's graphs, one for each script that it has run lately.
+//! A slot's graphs: one for each sequence of kernels, of which there are only a few.
+//!
+//! A batch of another size changes the graph's nodes. A graph for each size would cost GPU memory that
+//! the driver never gives back.
 
 use std::sync::Arc;
 
-use super::driver::{Current, Gpu, Graph, GraphBuilder, Stream};
+use super::driver::{Current, Gpu, Graph, Launch, Node, Stream};
 use super::script::{Script, Step};
 use super::timeline::Timeline;
-use crate::engine::{EncodeError, MAX_BATCH_PARTS};
+use crate::engine::EncodeError;
 
-/// Rate control has four scripts for each size of batch.
-const MOST_GRAPHS: usize = 4 * MAX_BATCH_PARTS;
-
-/// The most recently used is last.
+/// Each with the script that it last ran.
 #[derive(Default)]
 pub struct Graphs(Vec<(Script, Graph)>);
 
@@ -24,10 +24,27 @@ impl Graphs {
         timeline: &mut Timeline,
         script: Script,
     ) -> Result<u64, EncodeError> {
-        let graph = match self.0.iter().rposition(|(known, _)| *known == script) {
-            Some(index) => self.0.remove(index).1,
-            None => build(current, timeline, &script)?.finish(gpu)?,
+        let nodes = script.steps.iter().map(|step| match step {
+            &Step::Launch(kernel, shape, ref second) => {
+                Node::Launch(Launch { kernel, shape, parameters: [bytemuck::bytes_of(&script.tables), second] })
+            }
+            &Step::Mark(mark) => Node::Record(timeline.event(mark)),
+        });
+        let graph = match self.0.iter().position(|(last, _)| has_same_sequence(last, &script)) {
+            None => Graph::new(gpu, current, nodes)?,
+            Some(found) => {
+                let (last, mut graph) = self.0.swap_remove(found);
+                for (index, node) in nodes.enumerate() {
+                    if let Node::Launch(launch) = node
+                        && (last.tables != script.tables || last.steps[index] != script.steps[index])
+                    {
+                        graph.change(current, index, launch)?;
+                    }
+                }
+                graph
+            }
         };
+        graph.launch(current, stream)?;
         let mut launches = 0;
         for step in &script.steps {
             match step {
@@ -35,22 +52,15 @@ impl Graphs {
                 Step::Mark(mark) => timeline.expect(*mark),
             }
         }
-        graph.launch(current, stream)?;
-        self.0.drain(..self.0.len().saturating_sub(MOST_GRAPHS - 1));
         self.0.push((script, graph));
         Ok(launches)
     }
 }
 
-fn build<'a>(current: &'a Current, timeline: &Timeline, script: &Script) -> Result<GraphBuilder<'a>, EncodeError> {
-    let mut builder = GraphBuilder::new(current)?;
-    for step in &script.steps {
-        match step {
-            Step::Launch(kernel, shape, second) => {
-                builder.launch(*kernel, *shape, [bytemuck::bytes_of(&script.tables), second])?
-            }
-            Step::Mark(mark) => builder.record(timeline.event(*mark))?,
-        }
-    }
-    Ok(builder)
+fn has_same_sequence(a: &Script, b: &Script) -> bool {
+    let is_alike = |pair: (&Step, &Step)| match pair {
+        (Step::Launch(a, ..), Step::Launch(b, ..)) => a == b,
+        (a, b) => a == b,
+    };
+    a.steps.len() == b.steps.len() && a.steps.iter().zip(&b.steps).all(is_alike)
 }

@@ -17,15 +17,13 @@ const FETCH_THREADS: u32 = 256;
 const WAVELET_WARPS: u32 = 16;
 const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=32;
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub enum Step {
     /// The kernel's first parameter is the script's `tables`, and this is its second.
     Launch(Kernel, Shape, Vec<u8>),
     Mark(Mark),
 }
 
-/// Equal scripts can share a graph.
-#[derive(Clone, PartialEq, Eq)]
 pub struct Script {
     pub tables: abi::Tables,
     pub steps: Vec<Step>,

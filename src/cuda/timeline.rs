@@ -56,7 +56,7 @@ impl Timeline {
         &self.events[mark as usize]
     }
 
-    /// A graph is about to record this mark.
+    /// A graph that has been launched records this mark.
     pub fn expect(&mut self, mark: Mark) {
         self.pending.push(mark);
     }

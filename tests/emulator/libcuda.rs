@@ -336,6 +336,10 @@ exports! {
     fn cuGraphDestroy(graph: usize) -> u32 { machine().graphs.remove(&graph).map_or(INVALID_VALUE, |_| 0) }
     fn cuGraphExecDestroy(graph: usize) -> u32 { unsafe { cuGraphDestroy(graph) } }
 
+    fn cuGraphExecKernelNodeSetParams_v2(graph: usize, node: usize, launch: &Launch) -> u32 {
+        in_context(|machine| launch.work().map(|work| machine.graphs.get_mut(&graph).unwrap()[node - 1] = work))
+    }
+
     fn cuGraphLaunch(graph: usize, stream: usize) -> u32 {
         in_context(|machine| machine.graphs[&graph].clone().into_iter().try_for_each(|work| machine.queue(stream, work)))
     }

@@ -9,7 +9,7 @@ mod module;
 mod stream;
 
 pub use gpu::{Current, Gpu};
-pub use graph::{Graph, GraphBuilder, Shape};
+pub use graph::{Graph, Launch, Node, Shape};
 pub use memory::{DeviceBuffer, Pinned};
 pub use module::{Kernel, Module};
 pub use stream::{Event, HostRows, Stream};

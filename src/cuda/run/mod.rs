@@ -2,6 +2,8 @@
 //!
 //! With fixed steps one script does it all. Rate control goes back and forth, with a script for each trial.
 
+mod download;
+
 use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
@@ -16,7 +18,7 @@ use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
 use crate::codec::rate::StepSearch;
-use crate::codec::{Body, Quantisation, TILE_PART_HEADER_BYTES};
+use crate::codec::{Body, Quantisation};
 use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
 
 /// What a slot queues its work with.
@@ -25,6 +27,8 @@ pub struct Lane {
     pub stream: Stream,
     pub timeline: Timeline,
     pub upstream: Event,
+    /// A little over the largest of the latest parts' packets.
+    pub likely_bytes: usize,
 }
 
 /// The memory that a batch has been given.
@@ -42,6 +46,8 @@ pub struct Tally {
     pub host: HostTimes,
     dispatches: u64,
     barriers: u64,
+    bytes_downloaded: u64,
+    early: Option<download::Early>,
     /// Set once the batch is under way.
     submit: Option<Instant>,
 }
@@ -94,6 +100,7 @@ impl<'a> Run<'a> {
             script.transform(profiles);
             if samples { script.sample() } else { script.code(has_fixed_steps) }
         })?;
+        self.download_early()?;
         Ok(submit)
     }
 
@@ -108,21 +115,12 @@ impl<'a> Run<'a> {
         if !self.has_fixed_steps() {
             self.search()?;
         }
-        let sizes = self.make_room(bodies)?;
-        let (resumed, bytes_downloaded) = (Instant::now(), sizes.iter().sum::<usize>() as u64);
-        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
-        if !self.has_fixed_steps() {
-            self.launch(Round::Gather, |script| script.gather())?;
-        }
-        self.download(bodies, &sizes)?;
-        self.lane.timeline.read_before(self.current, Mark::Resumed)?;
-        self.waiter.expect_copy(resumed, bytes_downloaded);
+        self.download(bodies)?;
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
             self.lane.stream.download(self.current, self.buffers.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
+            self.waiter.until_idle(self.current, &self.lane.stream)?;
         }
-        self.waiter.until_idle(self.current, &self.lane.stream)?;
-        self.lane.timeline.read(self.current)?;
         let times = self.lane.timeline.times(cycles);
         Ok(Measurements {
             submit,
@@ -136,7 +134,7 @@ impl<'a> Run<'a> {
             dispatches: self.tally.dispatches,
             barriers: self.tally.barriers,
             bytes_uploaded,
-            bytes_downloaded,
+            bytes_downloaded: self.tally.bytes_downloaded,
             cache_hit: self.tally.host.table_building.is_zero() && self.tally.host.allocation.is_zero(),
         })
     }
@@ -205,46 +203,5 @@ impl<'a> Run<'a> {
             self.launch(Round::of(samples), |script| if samples { script.sample() } else { script.code(false) })?;
             self.waiter.until_idle(self.current, &self.lane.stream)?;
         }
-    }
-
-    /// Adds a body for each part, and returns the bytes of its packets and their gaps.
-    fn make_room(&mut self, bodies: &mut Vec<Body>) -> Result<Vec<usize>, EncodeError> {
-        let (plan, Buffers { placed, mailbox, mail, .. }) = (&self.batch.plan, &self.buffers);
-        let (headroom, mut sizes) = (Body::headroom(plan), Vec::with_capacity(placed.parts.len()));
-        for (index, (part, search)) in placed.parts.iter().zip(&self.searches).enumerate() {
-            let packet_lengths = mailbox.report::<u32>(mail, index, part.packets).to_vec();
-            let packets = plan.packets[part.first_packet as usize..].iter().zip(&packet_lengths);
-            let bytes = packets
-                .map(|(packet, &length)| {
-                    usize::from(packet.starts_tile_part) * TILE_PART_HEADER_BYTES + length as usize
-                })
-                .sum::<usize>();
-            let storage = self.shared.output.take(
-                &self.shared.gpu,
-                headroom + bytes + Body::TAILROOM,
-                &mut self.tally.host.allocation,
-            )?;
-            bodies.push(Body { storage, packet_lengths, steps: search.steps().clone() });
-            sizes.push(bytes);
-        }
-        Ok(sizes)
-    }
-
-    fn download(&mut self, bodies: &mut [Body], sizes: &[usize]) -> Result<(), EncodeError> {
-        let (current, Lane { stream, timeline, .. }) = (self.current, &mut *self.lane);
-        let (headroom, parts) = (Body::headroom(&self.batch.plan), &self.buffers.placed.parts);
-        let mut copy_all = || {
-            let mut copies = parts.iter().zip(bodies.iter_mut()).zip(sizes);
-            copies.try_for_each(|((part, body), &bytes)| {
-                stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
-            })
-        };
-        if self.batch.alone {
-            copy_all()?;
-        } else {
-            self.shared.downlink.take_turn(&self.shared.gpu, current, stream, copy_all)?;
-            self.tally.barriers += 1;
-        }
-        timeline.mark(current, stream, Mark::Downloaded)
     }
 }
