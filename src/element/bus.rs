@@ -20,26 +20,31 @@ pub struct Bus {
     dropped: AtomicU64,
 }
 
+/// A message's place within the bound.
+pub struct Admission(Arc<()>);
+
 impl Bus {
     /// Counts the message as dropped if too many are unread.
-    pub fn admits_one(&self) -> bool {
+    pub fn admit(&self) -> Option<Admission> {
         let admitted = Arc::strong_count(&self.unread) <= MOST_UNREAD;
         self.dropped.fetch_add(u64::from(!admitted), Relaxed);
-        admitted
+        admitted.then(|| Admission(self.unread.clone()))
     }
 
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
+}
 
+impl Admission {
     #[allow(unsafe_code)]
-    pub fn post(&self, element: &Htj2kEnc, structure: gst::Structure) {
+    pub fn post(self, element: &Htj2kEnc, structure: gst::Structure) {
         unsafe extern "C" fn freed(token: glib::ffi::gpointer, _: *mut gst::ffi::GstMiniObject) {
             // SAFETY: The token came from `Arc::into_raw`, and a message is freed once.
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
         }
         let message = gst::message::Element::builder(structure).src(element).build();
-        let token = Arc::into_raw(self.unread.clone()).cast_mut().cast();
+        let token = Arc::into_raw(self.0).cast_mut().cast();
         // SAFETY: A message is a mini object, and `freed` takes the token back.
         unsafe { gst::ffi::gst_mini_object_weak_ref(message.as_mut_ptr().cast(), Some(freed), token) };
         // That fails only where there is no bus.

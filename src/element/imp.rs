@@ -43,7 +43,7 @@ impl Htj2kEnc {
 
     fn stop_stream(&self) {
         let Some(stream) = self.stream() else { return };
-        stream.stop();
+        stream.stop(&self.obj());
         *self.last_stats.lock().unwrap() = stream.stats();
         *self.stream.lock().unwrap() = None;
     }

@@ -10,6 +10,7 @@ mod imp;
 mod layout;
 mod logging;
 mod meter;
+mod outbox;
 mod output;
 mod pixels;
 mod pool;

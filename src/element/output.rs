@@ -13,8 +13,8 @@ use gst_video::{VideoBufferFlags, VideoCodecFrameFlags};
 use super::Htj2kEnc;
 use super::bus::Bus;
 use super::description::Description;
-use super::logging::CAT;
 use super::meter::Meter;
+use super::outbox::Outbox;
 use super::report::Sent;
 use crate::codec::{Codestream, Plan, SettingError};
 use crate::engine::{EncodeError, Finished, Halted, Notice, Outcome, Output};
@@ -105,8 +105,8 @@ impl Label {
 
 pub struct Downstream {
     element: glib::WeakRef<Htj2kEnc>,
-    name: glib::GString,
     pub bus: Bus,
+    pub outbox: Outbox,
     meter: Mutex<Meter>,
     description: Mutex<Option<Arc<Description>>>,
     boxed: AtomicBool,
@@ -120,8 +120,8 @@ impl Downstream {
     pub fn new(element: &Htj2kEnc) -> Downstream {
         Downstream {
             element: element.downgrade(),
-            name: element.name(),
             bus: Bus::default(),
+            outbox: Outbox::default(),
             meter: Mutex::new(Meter::new()),
             description: Mutex::default(),
             boxed: false.into(),
@@ -150,6 +150,7 @@ impl Downstream {
     /// Posts the stream's first error, and no other.
     pub fn fail(&self, element: &Htj2kEnc, failure: &Failure) {
         if !self.failed.swap(true, SeqCst) {
+            self.outbox.post_all(element);
             failure.post(element);
         }
     }
@@ -216,14 +217,8 @@ impl Downstream {
             }
             meter.note_output(&sent, ended)
         };
-        let post = sent.label.post_message && self.bus.admits_one();
-        if post || CAT.above_threshold(gst::DebugLevel::Log) {
-            let report = sent.into_report(index);
-            tracing::trace!(element = self.name.as_str(), ?report);
-            if post {
-                self.bus.post(element, report.to_structure());
-            }
-        }
+        let admission = sent.label.post_message.then(|| self.bus.admit()).flatten();
+        self.outbox.add(element, sent, index, admission);
     }
 
     /// The base class posts a QoS message for each such frame.

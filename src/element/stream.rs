@@ -48,22 +48,26 @@ impl Stream {
             let choice = Choice::new(properties).sharing_with_pipeline(element);
             logging::with_tracing(|| feed.choose_backends(Target { element, engine: &engine }, choice))?;
         }
-        let element = element.downgrade();
-        let tick = move || {
-            if let Some((element, stream)) =
-                element.upgrade().and_then(|element| element.imp().stream().map(|stream| (element, stream)))
-            {
-                stream.post_stats(&element, stream.measure(Meter::close_interval));
+        let on_stream = |work: fn(&Stream, &Htj2kEnc)| {
+            let element = element.downgrade();
+            move || {
+                if let Some(element) = element.upgrade()
+                    && let Some(stream) = element.imp().stream()
+                {
+                    work(&stream, &element);
+                }
             }
         };
-        let timer = Timer::start(timer_period(properties.stats_interval_ms), tick)
+        let tick = on_stream(|stream, element| stream.post_stats(element, stream.measure(Meter::close_interval)));
+        let timer = Timer::start(timer_period(properties.stats_interval_ms), tick, on_stream(Stream::post_reports))
             .map_err(|error| EncodeError::Resources(format!("cannot start a thread: {error}")))?;
         Ok(Stream { engine, feed: Mutex::new(feed), timer })
     }
 
-    pub fn stop(&self) {
+    pub fn stop(&self, element: &Htj2kEnc) {
         self.timer.stop();
         self.engine.close();
+        self.post_reports(element);
     }
 
     pub fn set_caps(&self, element: &Htj2kEnc, caps: &gst::CapsRef, properties: &Properties) {
@@ -144,10 +148,20 @@ impl Stream {
     }
 
     fn post_stats(&self, element: &Htj2kEnc, report: StatsReport) {
-        let bus = &self.engine.output().bus;
-        if element.imp().properties().stats_interval_ms > 0 && bus.admits_one() {
-            bus.post(element, report.to_structure());
+        self.post_reports(element);
+        if element.imp().properties().stats_interval_ms > 0
+            && let Some(admission) = self.engine.output().bus.admit()
+        {
+            admission.post(element, report.to_structure());
         }
+    }
+
+    pub fn post_reports_soon(&self) {
+        self.timer.run_errand_soon();
+    }
+
+    fn post_reports(&self, element: &Htj2kEnc) {
+        self.engine.output().outbox.post_all(element);
     }
 }
 
