@@ -93,6 +93,11 @@ impl Backend for CpuBackend {
         self.bytes_per_tile(plan) + (kept + kept / 15).div_ceil(plan.tiles.len()) as u64
     }
 
+    /// More slots gain nothing once one batch keeps the workers busy for long.
+    fn ample_memory(&self) -> u64 {
+        256 << 20
+    }
+
     fn samples_to_fill(&self) -> usize {
         self.most_workers() * SAMPLES_A_WORKER
     }

@@ -98,6 +98,10 @@ impl Backend for CudaBackend {
         workspace::bytes_per_tile(plan, &Layout::new(plan).0)
     }
 
+    fn ample_memory(&self) -> u64 {
+        self.0.gpu.memory_bytes() / 4
+    }
+
     fn samples_to_fill(&self) -> usize {
         self.0.gpu.multiprocessors() as usize * SAMPLES_A_MULTIPROCESSOR
     }

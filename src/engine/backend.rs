@@ -136,6 +136,9 @@ pub trait Backend: Send + Sync {
     /// The samples that a batch needs to keep the hardware busy.
     fn samples_to_fill(&self) -> usize;
 
+    /// The most working memory to use where the user sets no budget.
+    fn ample_memory(&self) -> u64;
+
     /// What all its slots hold now.
     fn memory_use(&self) -> MemoryUse;
 

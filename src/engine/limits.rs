@@ -94,9 +94,9 @@ impl Limits {
         let wanted = rows.min(set(scheduling.rows_max).unwrap_or(usize::MAX)) * tiles_across;
 
         let budget = match u64::from(scheduling.memory_mib) * MIB {
-            0 => {
-                ((depth * wanted) as u64 * tile_bytes).min(ample_memory(backend)).max(picture_tiles as u64 * tile_bytes)
-            }
+            0 => ((depth * wanted) as u64 * tile_bytes)
+                .min(backend.ample_memory())
+                .max(picture_tiles as u64 * tile_bytes),
             bytes => bytes,
         };
         let inflight =
@@ -146,9 +146,4 @@ impl Limits {
     pub(super) fn rows_of(&self, tiles: &Range<usize>) -> usize {
         tiles.len().div_ceil(self.tiles_across)
     }
-}
-
-/// Working memory past which more slots gain nothing, because one batch then keeps the hardware busy for long.
-fn ample_memory(backend: &dyn Backend) -> u64 {
-    MIB * if backend.name() == "cpu" { 256 } else { 4096 }
 }

@@ -202,6 +202,7 @@ exports! {
     fn cuDriverGetVersion(version: &mut i32) -> u32 { answer(version, setting("EMULATED_DRIVER_VERSION", 12_000)) }
     fn cuDeviceGetCount(count: &mut i32) -> u32 { answer(count, 1) }
     fn cuDeviceGet(device: &mut i32, ordinal: i32) -> u32 { answer(device, ordinal) }
+    fn cuDeviceTotalMem_v2(bytes: &mut usize, _device: i32) -> u32 { answer(bytes, 8 << 30) }
     fn cuCtxGetDevice(device: &mut i32) -> u32 { answer(device, 0) }
     fn cuDeviceGetName(name: &mut [u8; 13], _length: i32, _device: i32) -> u32 { answer(name, *b"Emulated GPU\0") }
 

@@ -87,6 +87,10 @@ impl Backend for Steered {
         TILE_BYTES
     }
 
+    fn ample_memory(&self) -> u64 {
+        4096 << 20
+    }
+
     fn samples_to_fill(&self) -> usize {
         4 * SIZE.area()
     }

@@ -21,6 +21,7 @@ pub struct Gpu {
     name: String,
     capability: (u32, u32),
     multiprocessors: u32,
+    memory_bytes: u64,
     is_hung: AtomicBool,
     /// Keeps the context alive.
     _owner: Box<dyn Any + Send + Sync>,
@@ -81,10 +82,11 @@ impl Gpu {
         start_driver()?;
         // SAFETY: `owner` outlives this function's use of the context.
         let _current = unsafe { Current::push(context) }?;
-        let (mut device, mut name) = (0, [0u8; 256]);
+        let (mut device, mut name, mut memory_bytes) = (0, [0u8; 256], 0);
         // SAFETY: a context is current, and the name's length is that of its buffer.
         unsafe {
             check("find the context's GPU", sys::cuCtxGetDevice(&mut device))?;
+            check("size the GPU's memory", sys::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
             check("name the GPU", sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
         }
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
@@ -107,7 +109,16 @@ impl Gpu {
         }
         let multiprocessors = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let (ordinal, is_hung) = (device as u32, AtomicBool::new(false));
-        Ok(Arc::new(Gpu { context, ordinal, name, capability, multiprocessors, is_hung, _owner: owner }))
+        Ok(Arc::new(Gpu {
+            context,
+            ordinal,
+            name,
+            capability,
+            multiprocessors,
+            memory_bytes: memory_bytes as u64,
+            is_hung,
+            _owner: owner,
+        }))
     }
 
     pub fn ordinal(&self) -> u32 {
@@ -128,6 +139,10 @@ impl Gpu {
 
     pub(in crate::cuda) fn multiprocessors(&self) -> u32 {
         self.multiprocessors
+    }
+
+    pub(in crate::cuda) fn memory_bytes(&self) -> u64 {
+        self.memory_bytes
     }
 
     pub(in crate::cuda) fn is_hung(&self) -> bool {
