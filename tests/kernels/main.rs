@@ -48,3 +48,22 @@ on_both! {
     ],
     rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
 }
+
+#[test]
+fn output_that_is_never_given_back_pins_only_so_much() {
+    use common::picture::Content;
+    use gsthtj2k::engine::Backend;
+    let emulator = emulator::Emulator::take();
+    let job = common::cases::Case::new("GRAY8", 4, 4, Content::Noise).with(|s| s.levels = Some(0)).job();
+    let (batch, mut slot) = (job.batch(&vec![job.parts(1).remove(0); 32]), backend().new_slot().unwrap());
+    // Each takes at least 64 KiB if it is pinned.
+    let held: Vec<_> = (0..270).flat_map(|_| slot.encode(&batch).unwrap().bodies).collect();
+    assert!((500..=513).contains(&(emulator.pinned_bytes() >> 20)));
+
+    drop(slot);
+    let expected = job.encode(&gsthtj2k::cpu::CpuBackend::new(1));
+    assert!(
+        held.into_iter().all(|body| gsthtj2k::codec::Codestream::assemble(&job.plan, vec![body]).as_ref() == expected)
+    );
+    assert_eq!(emulator.live_objects(), 0);
+}
