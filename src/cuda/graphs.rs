@@ -24,11 +24,11 @@ impl Graphs {
         timeline: &mut Timeline,
         script: Script,
     ) -> Result<u64, EncodeError> {
-        let nodes = script.steps.iter().map(|step| match step {
-            &Step::Launch(kernel, shape, ref second) => {
+        let nodes = script.steps.iter().map(|step| match *step {
+            Step::Launch(kernel, shape, ref second) => {
                 Node::Launch(Launch { kernel, shape, parameters: [bytemuck::bytes_of(&script.tables), second] })
             }
-            &Step::Mark(mark) => Node::Record(timeline.event(mark)),
+            Step::Mark(mark) => Node::Record(timeline.event(mark)),
         });
         let graph = match self.0.iter().position(|(last, _)| has_same_sequence(last, &script)) {
             None => Graph::new(gpu, current, nodes)?,
