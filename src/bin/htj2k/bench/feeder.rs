@@ -48,6 +48,10 @@ impl Feeder {
         Ok((self.sent - before, last))
     }
 
+    pub fn frames_sent(&self) -> u64 {
+        self.sent as u64
+    }
+
     /// The time of one frame through the idle encoder.
     pub fn alone(&mut self) -> Result<Duration> {
         std::thread::sleep(PAUSE);

@@ -63,8 +63,9 @@ pub fn measure(scenario: &Scenario, source: &Source, arguments: &Arguments) -> R
     flood(&mut rig)?;
     rig.tally = Tally::new();
     let iterations = (0..arguments.iterations).map(|_| flood(&mut rig)).collect::<Result<_>>()?;
+    let stats = rig.stats_after(feeders[0].frames_sent())?;
     let mut tally = std::mem::replace(&mut rig.tally, Tally::new());
-    tally.stats = StatsReport::from_structure(&rig.encoders[0].property::<gst::Structure>("stats")).unwrap_or_default();
+    tally.stats = stats;
 
     let alone = |feeder: &mut Feeder| (0..FRAMES_ALONE).map(|_| feeder.alone()).collect::<Result<Vec<_>>>();
     let mut latencies = rig.on_each(&mut feeders[..1], alone)?.concat();
@@ -181,6 +182,18 @@ impl Rig {
             self.read_bus(Duration::ZERO)?;
             threads.into_iter().map(|thread| thread.join().expect("feeding does not panic")).collect()
         })
+    }
+
+    /// The first encoder's totals once they include this many frames. It counts a frame only after pushing it.
+    fn stats_after(&mut self, frames: u64) -> Result<StatsReport> {
+        loop {
+            let stats = StatsReport::from_structure(&self.encoders[0].property::<gst::Structure>("stats"));
+            let stats = stats.context("the encoder's stats cannot be read")?;
+            if stats.frame_count >= frames {
+                return Ok(stats);
+            }
+            self.read_bus(POLL)?;
+        }
     }
 
     /// Takes the messages that are there, and waits at most `patience` for the first.
