@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::geometry::{Band, Log2Size, Precinct, PrecinctGrid, Rect, Size, precincts_in_order};
-use super::{Coding, Colour, Format, SettingError, Settings, Wavelet};
+use super::{Coding, Colour, Format, SettingError, Settings, TILE_PART_HEADER_BYTES, Wavelet};
 
 /// The most code-blocks, and the most packets, in a picture. It bounds the memory of the tables.
 const MAX_ITEMS: usize = 1 << 22;
@@ -66,6 +66,13 @@ pub struct Packet {
     pub starts_tile_part: bool,
     pub grids: Range<usize>,
     pub blocks: Range<usize>,
+}
+
+impl Packet {
+    /// The bytes that a back end leaves free before it, for a tile-part's header.
+    pub fn gap_bytes(&self) -> usize {
+        if self.starts_tile_part { TILE_PART_HEADER_BYTES } else { 0 }
+    }
 }
 
 /// The code-blocks of one band of one precinct, in raster order: the leaves of two tag trees. Never empty.

@@ -11,9 +11,6 @@ pub struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    /// The groups of stages that are timed as one unless they are profiled.
-    pub const FUSED_STAGES: &'static str = "deinterleave+mct+dwt,quantize+ht-encode";
-
     pub fn start(profiling: bool, times: &'a mut StageTimes) -> Self {
         Clock { last: Instant::now(), profiling, times }
     }

@@ -8,7 +8,7 @@ use rayon::ThreadPool;
 use super::buffers::Pool;
 use super::header::{self, TagTrees};
 use super::segments::Segments;
-use crate::codec::{Body, Plan, Steps, TILE_PART_HEADER_BYTES};
+use crate::codec::{Body, Plan, Steps};
 use crate::engine::{Batch, EncodeError, Part};
 use crate::workers::lock;
 
@@ -55,7 +55,7 @@ impl Packetiser<'_> {
         let (mut header_ranges, mut packet_lengths) = (Vec::new(), Vec::new());
         for packet in packets {
             // The gap for a tile-part's header travels as the start of its first packet's.
-            let (start, gap) = (headers.len(), usize::from(packet.starts_tile_part) * TILE_PART_HEADER_BYTES);
+            let (start, gap) = (headers.len(), packet.gap_bytes());
             let lengths = &lengths[packet.blocks.start - first_block..packet.blocks.end - first_block];
             headers.resize(start + gap, 0);
             header::write(&mut headers, &mut trees, plan, steps, packet, lengths);

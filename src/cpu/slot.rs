@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use super::buffers::Pool;
-use super::clock::Clock;
 use super::coding::{Coded, Coding};
 use super::kept::KeptBlock;
 use super::packets::Packetiser;
@@ -72,7 +71,7 @@ impl Slot for CpuSlot {
             end,
             stages,
             rate_control: sampling,
-            fused_stages: if batch.profile_stages { "" } else { Clock::FUSED_STAGES },
+            fused_stages: batch.fused_stages(),
             timed_on_gpu: false,
             host: HostTimes { staging, table_building, waiting, ..HostTimes::default() },
             dispatches: 0,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::abi::{self, INNER_LANES, LANE_COLUMNS, MOST_HEADER_BITS_A_BLOCK, UNIT};
 use crate::codec::geometry::{Rect, Size};
 use crate::codec::transform::{LIFTING, band_gains};
-use crate::codec::{Block, Packet, Plan, TILE_PART_HEADER_BYTES, Wavelet};
+use crate::codec::{Block, Packet, Plan, Wavelet};
 
 /// Rows start on a sector of the GPU's cache.
 const ROW_ALIGNMENT: u32 = 32;
@@ -204,7 +204,7 @@ impl Builder<'_> {
             self.add_block(block, tile_first_level);
         }
         let header_bytes = stuffed_bytes(1 + packet.blocks.len() as u64 * MOST_HEADER_BITS_A_BLOCK);
-        let gap = if packet.starts_tile_part { TILE_PART_HEADER_BYTES as u32 } else { 0 };
+        let gap = packet.gap_bytes() as u32;
         self.end.output += header_bytes + u64::from(gap);
         let entry = abi::Packet {
             first_block: packet.blocks.start as u32,

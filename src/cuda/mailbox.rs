@@ -8,8 +8,8 @@ use bytemuck::Pod;
 use super::abi::{self, UNIT};
 use super::driver::Pinned;
 use super::program::Blob;
+use crate::codec::Steps;
 use crate::codec::rate::{RowSample, StepSearch, Trial};
-use crate::codec::{Quantisation, Steps};
 use crate::engine::Batch;
 
 /// What a script does.
@@ -48,7 +48,7 @@ impl Mailbox {
         let description_bytes = batch.parts.len() * (size_of::<abi::Part>() + bands);
         let mut end = description_bytes;
         let reports = batch.parts.iter().map(|part| {
-            let samples = if matches!(part.quantisation, Quantisation::Capped(_)) { plan.blocks.len() } else { 0 };
+            let samples = if part.quantisation.fixed().is_none() { plan.blocks.len() } else { 0 };
             let start = end;
             end += aligned((4 * plan.packets_of(&part.tiles).len()).max(samples * size_of::<RowSample>()));
             start..end

@@ -73,6 +73,13 @@ pub struct Batch {
     pub alone: bool,
 }
 
+impl Batch {
+    /// The groups of stages that are timed as one, which are the same on both back ends.
+    pub fn fused_stages(&self) -> &'static str {
+        if self.profile_stages { "" } else { "deinterleave+mct+dwt,quantize+ht-encode" }
+    }
+}
+
 /// Host time, by what it was spent on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostTimes {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Run;
-use crate::codec::{Body, Storage, TILE_PART_HEADER_BYTES};
+use crate::codec::{Body, Packet, Storage};
 use crate::cuda::mailbox::Round;
 use crate::cuda::timeline::Mark;
 use crate::engine::EncodeError;
@@ -68,7 +68,7 @@ impl Run<'_> {
             let packets = &self.batch.plan.packets[self.batch.plan.packets_of(&part.tiles)];
             let packet_lengths =
                 self.buffers.mailbox.report::<u32>(self.buffers.mail, index, packets.len() as u32).to_vec();
-            let gaps = packets.iter().filter(|packet| packet.starts_tile_part).count() * TILE_PART_HEADER_BYTES;
+            let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
             let bytes = gaps + packet_lengths.iter().map(|&length| length as usize).sum::<usize>();
             self.lane.likely_bytes = (bytes + bytes / 8).max(self.lane.likely_bytes - self.lane.likely_bytes / 32);
 

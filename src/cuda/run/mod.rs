@@ -17,8 +17,8 @@ use super::upload::upload_pinned;
 use super::wait::Waiter;
 use super::workspace::Placed;
 use super::{Shared, abi};
+use crate::codec::Body;
 use crate::codec::rate::StepSearch;
-use crate::codec::{Body, Quantisation};
 use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
 
 /// What a slot queues its work with.
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
     }
 
     fn has_fixed_steps(&self) -> bool {
-        self.batch.parts.iter().all(|part| matches!(part.quantisation, Quantisation::Fixed(_)))
+        self.batch.parts.iter().all(|part| part.quantisation.fixed().is_some())
     }
 
     pub fn start_if_quick(mut self) -> Result<(), EncodeError> {
@@ -128,7 +128,7 @@ impl<'a> Run<'a> {
             end: times.end,
             stages: times.stages,
             rate_control: times.sampling,
-            fused_stages: if self.batch.profile_stages { "" } else { "deinterleave+mct+dwt,quantize+ht-encode" },
+            fused_stages: self.batch.fused_stages(),
             timed_on_gpu: true,
             host: HostTimes { waiting: self.waiter.waited, ..self.tally.host },
             dispatches: self.tally.dispatches,
