@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use gst::glib::{self, Quark};
-use gst::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::de::value::MapDeserializer;
 
@@ -38,7 +37,7 @@ impl Bus {
 
 impl Admission {
     #[allow(unsafe_code)]
-    pub fn post(self, element: &Htj2kEnc, structure: gst::Structure) {
+    pub fn message(self, element: &Htj2kEnc, structure: gst::Structure) -> gst::Message {
         unsafe extern "C" fn freed(token: glib::ffi::gpointer, _: *mut gst::ffi::GstMiniObject) {
             // SAFETY: The token came from `Arc::into_raw`, and a message is freed once.
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
@@ -47,8 +46,7 @@ impl Admission {
         let token = Arc::into_raw(self.0).cast_mut().cast();
         // SAFETY: A message is a mini object, and `freed` takes the token back.
         unsafe { gst::ffi::gst_mini_object_weak_ref(message.as_mut_ptr().cast(), Some(freed), token) };
-        // That fails only where there is no bus.
-        element.post_message(message).ok();
+        message
     }
 }
 

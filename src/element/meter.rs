@@ -53,7 +53,7 @@ pub struct Meter {
     /// What the element reports.
     pub latency: Duration,
     last_input: Instant,
-    last_output: Instant,
+    pub last_output: Instant,
     first_pace: Option<(Instant, Duration)>,
     /// The last input's timestamp and duration.
     last_pts: Option<(ClockTime, Option<ClockTime>)>,

@@ -1,9 +1,10 @@
 //! Frame reports on their way to the bus, in order.
 //!
-//! Posting one takes a third as long as pushing a small frame. So when batches are crowded, the thread that
-//! pushes leaves it to the timer's thread.
+//! Posting one takes a third as long as pushing a small frame. So when frames follow each other closely, the
+//! thread that pushes leaves it to the timer's thread.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use gst::prelude::*;
 use gst::subclass::prelude::*;
@@ -13,8 +14,8 @@ use super::bus::Admission;
 use super::logging::{self, CAT};
 use super::report::Sent;
 
-/// The pictures in a batch from which on it is crowded.
-const CROWD: usize = 8;
+/// With more time than this between frames, posting at once costs the stream a few percent at most.
+const CLOSE_PACE: Duration = Duration::from_micros(200);
 
 struct Letter {
     sent: Sent,
@@ -37,7 +38,7 @@ impl Outbox {
         if admission.is_none() && !logs {
             return;
         }
-        let can_wait = sent.work.last_batch.pictures >= CROWD && !logs;
+        let can_wait = sent.since_last_push < CLOSE_PACE && !logs;
         let is_first = {
             let mut waiting = self.waiting.lock().unwrap();
             waiting.push(Letter { sent, index, admission });
@@ -53,14 +54,17 @@ impl Outbox {
     pub fn post_all(&self, element: &Htj2kEnc) {
         let _posting = self.posting.lock().unwrap();
         let letters = std::mem::take(&mut *self.waiting.lock().unwrap());
-        for Letter { sent, index, admission } in letters {
+        let message = |Letter { sent, index, admission }| {
             let report = sent.into_report(index);
             if CAT.above_threshold(gst::DebugLevel::Log) {
                 logging::with_tracing(|| tracing::trace!(element = element.name().as_str(), ?report));
             }
-            if let Some(admission) = admission {
-                admission.post(element, report.to_structure());
-            }
+            Some(admission?.message(element, report.to_structure()))
+        };
+        // All are built first, since a reader that catches up between two has to be woken for each.
+        for message in letters.into_iter().filter_map(message).collect::<Vec<_>>() {
+            // That fails only where there is no bus.
+            element.post_message(message).ok();
         }
     }
 }

@@ -208,15 +208,15 @@ impl Downstream {
         let ended = Instant::now();
         *self.refusal.lock().unwrap() = flow.err();
 
-        let sent = Sent { label, work, base_step, complete, bytes, push_time: ended - began };
-        let index = {
-            let mut meter = self.meter();
-            meter.pushing.stop(ended);
-            if flow == Err(FlowError::Flushing) {
-                return;
-            }
-            meter.note_output(&sent, ended)
-        };
+        let mut meter = self.meter();
+        meter.pushing.stop(ended);
+        if flow == Err(FlowError::Flushing) {
+            return;
+        }
+        let (push_time, since_last_push) = (ended - began, ended - meter.last_output);
+        let sent = Sent { label, work, base_step, complete, bytes, push_time, since_last_push };
+        let index = meter.note_output(&sent, ended);
+        drop(meter);
         let admission = sent.label.post_message.then(|| self.bus.admit()).flatten();
         self.outbox.add(element, sent, index, admission);
     }

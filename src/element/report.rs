@@ -17,6 +17,8 @@ pub struct Sent {
     pub complete: Instant,
     pub bytes: usize,
     pub push_time: Duration,
+    /// From the end of the push before to the end of its own.
+    pub since_last_push: Duration,
 }
 
 impl Sent {
@@ -26,7 +28,7 @@ impl Sent {
 
     pub fn into_report(self, frame_index: u64) -> FrameReport {
         let total_us = micros(self.total_time());
-        let Sent { label, work, base_step, complete, bytes, push_time } = self;
+        let Sent { label, work, base_step, complete, bytes, push_time, .. } = self;
         let stage = |stage| micros(work.stages[stage]);
         FrameReport {
             frame_index,

@@ -152,7 +152,7 @@ impl Stream {
         if element.imp().properties().stats_interval_ms > 0
             && let Some(admission) = self.engine.output().bus.admit()
         {
-            admission.post(element, report.to_structure());
+            element.post_message(admission.message(element, report.to_structure())).ok();
         }
     }
 
