@@ -7,6 +7,7 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use super::batch::Job;
 use super::state::{State, Ticket};
@@ -29,6 +30,16 @@ pub(super) struct Inner<Tag> {
 }
 
 type Handed = Arc<Mutex<Option<(Job, Ticket)>>>;
+
+/// The caller is still launching the batch, as a rule. To sleep through that would cost a second wake-up.
+fn receive(handed: &Handed) -> (Job, Ticket) {
+    const LAUNCH_TIME: Duration = Duration::from_micros(100);
+    let began = Instant::now();
+    while began.elapsed() < LAUNCH_TIME && handed.try_lock().is_err() {
+        thread::yield_now();
+    }
+    handed.lock().unwrap().take().expect("the caller leaves the batch")
+}
 
 #[derive(Default)]
 pub(super) struct Threads {
@@ -108,7 +119,7 @@ impl<O: Output> Shared<O> {
             // With a backlog the slots come first, and another thread is woken to deliver.
             guard = if let Some(handed) = guard.threads.started.take() {
                 self.release(guard);
-                let (job, ticket) = handed.lock().unwrap().take().expect("the caller leaves the batch");
+                let (job, ticket) = receive(&handed);
                 self.encode(job, ticket)
             } else if guard.state.can_encode() && guard.state.backends.retry_is_due() {
                 self.retry_gpu(guard)
