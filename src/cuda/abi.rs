@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::codec::{MAX_COMPONENTS, Quantiser};
+use crate::engine::MAX_BATCH_PARTS;
 
 /// Offsets into a part's coefficients and scratch count in these bytes, unless a field says otherwise.
 pub const UNIT: u64 = 16;
@@ -205,4 +206,19 @@ pub struct FetchLaunch {
     pub to: u64,
     /// Of `UNIT` bytes.
     pub chunks: u64,
+}
+
+/// Pinned memory for a part's packets.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Destination {
+    pub address: u64,
+    /// Of `UNIT` bytes.
+    pub chunks: u64,
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct DownloadLaunch {
+    pub destinations: [Destination; MAX_BATCH_PARTS],
 }

@@ -1,11 +1,11 @@
 //! The pinned chunks that packets are downloaded into, and that become output buffers.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::driver::{Gpu, Pinned};
 use super::lock;
-use crate::codec::Storage;
 use crate::engine::EncodeError;
 
 /// Past this much for one encoder, output goes to ordinary memory, so that a downstream that holds
@@ -14,7 +14,10 @@ const MOST_PINNED_BYTES: usize = 512 << 20;
 const SMALLEST_CHUNK: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct OutputPool(Arc<Mutex<Chunks>>);
+pub struct OutputPool {
+    chunks: Arc<Mutex<Chunks>>,
+    likely_bytes: AtomicUsize,
+}
 
 #[derive(Default)]
 struct Chunks {
@@ -23,21 +26,16 @@ struct Chunks {
     bytes: usize,
 }
 
-struct Lent {
+pub struct Lent {
     chunk: Option<Pinned>,
     pool: Weak<Mutex<Chunks>>,
 }
 
 impl OutputPool {
-    /// At least `bytes`, and in `allocating` the time for any new memory.
-    pub fn take(
-        &self,
-        gpu: &Arc<Gpu>,
-        bytes: usize,
-        allocating: &mut Duration,
-    ) -> Result<Box<dyn Storage>, EncodeError> {
-        let lend = |chunk| Box::new(Lent { chunk: Some(chunk), pool: Arc::downgrade(&self.0) });
-        let mut chunks = lock(&self.0);
+    /// At least `bytes`, unless too much is pinned, and in `allocating` the time for any new memory.
+    pub fn take(&self, gpu: &Arc<Gpu>, bytes: usize, allocating: &mut Duration) -> Result<Option<Lent>, EncodeError> {
+        let lend = |chunk| Some(Lent { chunk: Some(chunk), pool: Arc::downgrade(&self.chunks) });
+        let mut chunks = lock(&self.chunks);
         let sizes = chunks.free.iter().map(|chunk| chunk.as_ref().len()).enumerate();
         if let Some((index, _)) = sizes.filter(|&(_, size)| size >= bytes).min_by_key(|&(_, size)| size) {
             return Ok(lend(chunks.free.swap_remove(index)));
@@ -52,16 +50,33 @@ impl OutputPool {
         let has_room = chunks.bytes + size <= MOST_PINNED_BYTES;
         chunks.bytes += if has_room { size } else { 0 };
         drop((chunks, outgrown));
-        let storage: Box<dyn Storage> = match has_room {
-            true => lend(gpu.alloc_pinned(size).inspect_err(|_| lock(&self.0).bytes -= size)?),
-            false => Box::new(vec![0; bytes]),
-        };
+        if !has_room {
+            return Ok(None);
+        }
+        let chunk = gpu.alloc_pinned(size).inspect_err(|_| lock(&self.chunks).bytes -= size)?;
         *allocating += began.elapsed();
-        Ok(storage)
+        Ok(lend(chunk))
+    }
+
+    /// A little over the largest of the latest parts' packets.
+    pub fn likely_bytes(&self) -> Option<usize> {
+        Some(self.likely_bytes.load(Relaxed)).filter(|&bytes| bytes > 0)
+    }
+
+    /// It is only a guess, so two slots at once may lose one size.
+    pub fn note_size(&self, bytes: usize) {
+        let before = self.likely_bytes.load(Relaxed);
+        self.likely_bytes.store((bytes + bytes / 8).max(before - before / 32), Relaxed);
     }
 
     pub fn pinned_bytes(&self) -> usize {
-        lock(&self.0).bytes
+        lock(&self.chunks).bytes
+    }
+}
+
+impl Lent {
+    pub fn address(&self) -> u64 {
+        self.chunk.as_ref().map_or(0, Pinned::address)
     }
 }
 

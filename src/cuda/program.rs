@@ -34,6 +34,7 @@ pub struct Kernels {
     pub write_packet_headers: Kernel,
     pub place_packets: Kernel,
     pub gather_packets: Kernel,
+    pub download_packets: Kernel,
     _module: Arc<Module>,
 }
 
@@ -91,6 +92,7 @@ impl Kernels {
             write_packet_headers: module.kernel("write_packet_headers")?,
             place_packets: module.kernel("place_packets")?,
             gather_packets: module.kernel("gather_packets")?,
+            download_packets: module.kernel("download_packets")?,
             _module: module,
         })
     }

@@ -50,7 +50,7 @@ impl CudaSlot {
         let gpu = &shared.gpu;
         let (stream, timeline, upstream) = (Stream::new(gpu)?, Timeline::new(gpu)?, Event::new(gpu, false)?);
         let (program, workspace, mailbox, staging, counted) = Default::default();
-        let lane = Lane { graphs: Graphs::default(), stream, timeline, upstream, likely_bytes: 0 };
+        let lane = Lane { graphs: Graphs::default(), stream, timeline, upstream };
         Ok(CudaSlot { lane, tally: Tally::default(), program, workspace, mailbox, staging, counted, shared })
     }
 

@@ -98,6 +98,11 @@ impl Timeline {
         Ok(())
     }
 
+    /// When the last mark that was read happened, or a little before.
+    pub fn reached(&self) -> Instant {
+        self.start + self.reached
+    }
+
     /// With `cycles`, fused stages share their kernel's time as they shared its cycles.
     pub fn times(&self, cycles: Option<Cycles>) -> Times {
         let spent = |mark: Mark| self.spent[mark as usize];
@@ -113,7 +118,7 @@ impl Timeline {
         stages[Stage::HtEncode] = spent(Mark::Coded).saturating_sub(stages[Stage::Quantize]);
         stages[Stage::Packetize] = spent(Mark::Packetized);
         stages[Stage::Download] = spent(Mark::Downloaded);
-        let end = (self.start + self.reached).min(Instant::now());
+        let end = self.reached().min(Instant::now());
         Times { start: self.start, end, stages, sampling: spent(Mark::Sampled) }
     }
 }

@@ -1,4 +1,4 @@
-//! Waits for a stream by polling, since the driver's own waits have no deadline.
+//! Waits for the GPU by polling, since the driver's own waits have no deadline.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -54,10 +54,14 @@ impl<'a> Waiter<'a> {
     }
 
     pub fn until_idle(&mut self, current: &Current, stream: &Stream) -> Result<(), EncodeError> {
+        self.until(|| stream.is_idle(current))
+    }
+
+    pub fn until(&mut self, is_done: impl Fn() -> Result<bool, EncodeError>) -> Result<(), EncodeError> {
         let called = Instant::now();
         std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));
         let start = Instant::now();
-        while !stream.is_idle(current)? {
+        while !is_done()? {
             match called.elapsed() {
                 _ if start.elapsed() < self.spin_left => std::hint::spin_loop(),
                 waited if waited < DEADLINE => std::thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)),

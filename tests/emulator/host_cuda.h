@@ -16,7 +16,7 @@ struct Dimensions {
     unsigned x, y, z;
 };
 
-inline Dimensions threadIdx, blockIdx, blockDim;
+inline Dimensions threadIdx, blockIdx, blockDim, gridDim;
 inline unsigned char* dynamic_shared_memory;
 inline bool counts_cycles;
 

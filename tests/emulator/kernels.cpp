@@ -109,7 +109,7 @@ template <class... Parameters> Kernel described(void (*function)(Parameters...))
 const std::map<std::string, Kernel> KERNELS = {
     VARIANTS(wavelet),          VARIANTS(colour_wavelet),  VARIANTS(code_blocks),
     KERNEL(place_packets),      KERNEL(fetch_description), KERNEL(sample_blocks_narrow),
-    KERNEL(sample_blocks_wide), KERNEL(gather_packets),    KERNEL(write_packet_headers),
+    KERNEL(sample_blocks_wide), KERNEL(gather_packets),    KERNEL(write_packet_headers), KERNEL(download_packets),
 };
 
 }  // namespace
@@ -131,7 +131,7 @@ extern "C" size_t parameter_size(const Kernel* kernel, size_t index) {
 extern "C" void run_kernel(const Kernel* kernel, const Dimensions* grid, unsigned threads, unsigned char* shared,
                            bool profiles, void* const* parameters) {
     kernel_body = [=] { kernel->call(parameters); };
-    blockDim = {threads, 1, 1}, dynamic_shared_memory = shared, counts_cycles = profiles;
+    gridDim = *grid, blockDim = {threads, 1, 1}, dynamic_shared_memory = shared, counts_cycles = profiles;
     unsigned count = 0;
     for (blockIdx.z = 0; blockIdx.z < grid->z; blockIdx.z++) {
         for (blockIdx.y = 0; blockIdx.y < grid->y; blockIdx.y++) {

@@ -91,13 +91,13 @@ fn copy(stream: usize, to: [usize; 2], from: [usize; 2], width: usize, rows: usi
         let is_pinned = find(host).is_some();
         machine.queue(
             stream,
-            Arc::new(move |_| {
+            Work::Run(Arc::new(move || {
                 for row in 0..rows {
                     unsafe {
                         ((to[0] + row * to[1]) as *mut u8).copy_from((from[0] + row * from[1]) as *const u8, width)
                     };
                 }
-            }),
+            })),
         )?;
         if !is_pinned {
             machine.finish(stream);
@@ -133,6 +133,14 @@ pub struct Launch {
     parameters: *const *const u8,
 }
 
+#[repr(C)]
+pub struct LaunchConfig {
+    grid: [u32; 3],
+    threads: [u32; 3],
+    shared_bytes: u32,
+    stream: usize,
+}
+
 impl Launch {
     fn work(&self) -> Result<Work, u32> {
         let &Launch { function, grid, threads: [threads, ..], shared_bytes, parameters } = self;
@@ -146,16 +154,12 @@ impl Launch {
         let values: Vec<Vec<u8>> = sizes
             .map(|(index, size)| unsafe { std::slice::from_raw_parts(*parameters.add(index), size) }.to_vec())
             .collect();
-        Ok(Arc::new(move |_| {
+        Ok(Work::Run(Arc::new(move || {
             let addresses: Vec<usize> = values.iter().map(|value| value.as_ptr() as usize).collect();
             let shared = Allocation::new(shared_bytes as usize, 16, false);
             unsafe { run_kernel(kernel, &grid, threads, shared.start, profiles, addresses.as_ptr()) };
-        }))
+        })))
     }
-}
-
-fn happening(event: usize) -> Work {
-    Arc::new(move |machine| _ = machine.events.insert(event, Some(Instant::now())))
 }
 
 /// A node is its place in its graph, counted from 1. Only chains can be run.
@@ -204,6 +208,7 @@ exports! {
     fn cuDeviceGet(device: &mut i32, ordinal: i32) -> u32 { answer(device, ordinal) }
     fn cuDeviceTotalMem_v2(bytes: &mut usize, _device: i32) -> u32 { answer(bytes, 8 << 30) }
     fn cuCtxGetDevice(device: &mut i32) -> u32 { answer(device, 0) }
+    fn cuCtxGetStreamPriorityRange(_lowest: usize, highest: &mut i32) -> u32 { answer(highest, -1) }
     fn cuDeviceGetName(name: &mut [u8; 13], _length: i32, _device: i32) -> u32 { answer(name, *b"Emulated GPU\0") }
 
     fn cuDeviceGetAttribute(value: &mut i32, attribute: u32, _device: i32) -> u32 {
@@ -314,8 +319,17 @@ exports! {
         in_context(|machine| {
             let is_idle = machine.streams.get(&stream).is_none_or(|queue| queue.is_empty());
             machine.events.insert(event, is_idle.then(Instant::now));
-            if is_idle { Ok(()) } else { machine.queue(stream, happening(event)) }
+            if is_idle { Ok(()) } else { machine.queue(stream, Work::Record(event)) }
         })
+    }
+
+    fn cuEventQuery(event: usize) -> u32 {
+        in_context(|machine| machine.injected_status().map_or_else(|| machine.reach(event), Err))
+    }
+
+    fn cuLaunchKernelEx(config: &LaunchConfig, function: usize, parameters: *const *const u8, _extra: usize) -> u32 {
+        let &LaunchConfig { grid, threads, shared_bytes, stream } = config;
+        in_context(|machine| machine.queue(stream, Launch { function, grid, threads, shared_bytes, parameters }.work()?))
     }
 
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) -> u32 {
@@ -346,7 +360,7 @@ exports! {
     }
 
     fn cuGraphAddEventRecordNode(node: &mut usize, graph: usize, after: *const usize, count: usize, event: usize) -> u32 {
-        add_node(node, graph, unsafe { std::slice::from_raw_parts(after, count) }, Ok(happening(event)))
+        add_node(node, graph, unsafe { std::slice::from_raw_parts(after, count) }, Ok(Work::Record(event)))
     }
 
     fn cuGraphAddKernelNode_v2(node: &mut usize, graph: usize, after: *const usize, count: usize, launch: &Launch) -> u32 {

@@ -9,7 +9,11 @@ pub type Status = Result<(), u32>;
 pub const INVALID_VALUE: u32 = 1;
 pub const NOT_READY: u32 = 600;
 
-pub type Work = Arc<dyn Fn(&mut Machine) + Send + Sync>;
+#[derive(Clone)]
+pub enum Work {
+    Run(Arc<dyn Fn() + Send + Sync>),
+    Record(usize),
+}
 
 /// Work runs only when the host asks whether it is done, which is as late as a GPU could run it.
 pub struct Machine {
@@ -63,14 +67,35 @@ impl Machine {
     }
 
     pub fn queue(&mut self, stream: usize, work: Work) -> Status {
+        if let Work::Record(event) = work {
+            self.events.insert(event, None);
+        }
         self.streams.get_mut(&stream).ok_or(INVALID_VALUE)?.push_back(work);
         Ok(())
     }
 
-    pub fn finish(&mut self, stream: usize) {
-        while let Some(work) = self.streams.get_mut(&stream).and_then(VecDeque::pop_front) {
-            work(self);
+    fn run_while(&mut self, stream: usize, goes_on: impl Fn(&VecDeque<Work>) -> bool) {
+        while let Some(work) =
+            self.streams.get_mut(&stream).filter(|queue| goes_on(queue)).and_then(VecDeque::pop_front)
+        {
+            match work {
+                Work::Run(run) => run(),
+                Work::Record(event) => _ = self.events.insert(event, Some(Instant::now())),
+            }
         }
+    }
+
+    pub fn finish(&mut self, stream: usize) {
+        self.run_while(stream, |_| true);
+    }
+
+    /// What follows the event stays undone.
+    pub fn reach(&mut self, event: usize) -> Status {
+        let records = |work: &Work| matches!(work, &Work::Record(recorded) if recorded == event);
+        for stream in self.streams.keys().copied().collect::<Vec<_>>() {
+            self.run_while(stream, |queue| queue.iter().any(records));
+        }
+        Ok(())
     }
 
     pub fn finish_all(&mut self) {

@@ -40,7 +40,7 @@ pub struct Graph {
 }
 
 impl Launch<'_> {
-    fn described<T>(self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
+    pub(super) fn described<T>(self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
         let mut parameters: [*mut c_void; 2] = self.parameters.map(|bytes| bytes.as_ptr().cast_mut().cast());
         call(&sys::CUDA_KERNEL_NODE_PARAMS {
             func: self.kernel.0 as sys::CUfunction,

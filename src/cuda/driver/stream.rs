@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
 
-use super::{Current, Gpu, check};
+use super::{Current, Gpu, Launch, check};
 use crate::engine::EncodeError;
 
 pub struct Stream {
@@ -88,6 +88,32 @@ impl Stream {
         check("download", unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.raw()) })
     }
 
+    /// Its thread blocks start before those that other streams' kernels have waiting.
+    pub fn launch_urgently(&self, _: &Current, launch: Launch) -> Result<(), EncodeError> {
+        let mut priority = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY,
+            pad: [0; _],
+            value: sys::CUlaunchAttributeValue { priority: self.gpu.highest_priority() },
+        };
+        let status = launch.described(|launch| {
+            let config = sys::CUlaunchConfig {
+                gridDimX: launch.gridDimX,
+                gridDimY: launch.gridDimY,
+                gridDimZ: launch.gridDimZ,
+                blockDimX: launch.blockDimX,
+                blockDimY: launch.blockDimY,
+                blockDimZ: launch.blockDimZ,
+                sharedMemBytes: launch.sharedMemBytes,
+                hStream: self.raw(),
+                attrs: &raw mut priority,
+                numAttrs: 1,
+            };
+            // SAFETY: all handles are live. The driver copies the parameters, whose types in abi.rs are the kernels'.
+            unsafe { sys::cuLaunchKernelEx(&config, launch.func, launch.kernelParams, launch.extra) }
+        });
+        check("launch a kernel", status)
+    }
+
     pub fn record(&self, current: &Current, event: &Event) -> Result<(), EncodeError> {
         event.record_on(current, self.handle)
     }
@@ -114,7 +140,11 @@ impl Stream {
 
 fn is_idle(_: &Current, stream: usize) -> Result<bool, EncodeError> {
     // SAFETY: the stream is live: it is ours, or that of a frame that we hold.
-    match unsafe { sys::cuStreamQuery(stream as sys::CUstream) } {
+    is_done(unsafe { sys::cuStreamQuery(stream as sys::CUstream) })
+}
+
+fn is_done(answer: CUresult) -> Result<bool, EncodeError> {
+    match answer {
         CUresult::CUDA_ERROR_NOT_READY => Ok(false),
         status => check("finish its work", status).map(|()| true),
     }
@@ -144,6 +174,11 @@ impl Event {
     fn record_on(&self, _: &Current, stream: usize) -> Result<(), EncodeError> {
         // SAFETY: the event is live, and so is the stream: it is ours, or that of a frame that we hold.
         check("record an event", unsafe { sys::cuEventRecord(self.raw(), stream as sys::CUstream) })
+    }
+
+    pub fn has_happened(&self, _: &Current) -> Result<bool, EncodeError> {
+        // SAFETY: the handle is live.
+        is_done(unsafe { sys::cuEventQuery(self.raw()) })
     }
 
     /// Both events have happened.

@@ -1,97 +1,127 @@
 //! Brings a batch's packets into the buffers that go downstream.
+//!
+//! With fixed steps a kernel follows the others, and writes into chunks of a guessed size. What it
+//! leaves is copied once the host has read the sizes.
 
 use std::time::Instant;
 
 use super::Run;
 use crate::codec::{Body, Packet, Storage};
+use crate::cuda::abi::{self, UNIT};
+use crate::cuda::driver::{Launch, Shape};
 use crate::cuda::mailbox::Round;
+use crate::cuda::output::Lent;
 use crate::cuda::timeline::Mark;
 use crate::engine::EncodeError;
 
-/// Past this, the bytes that a guess wastes take longer than the round trip that it saves.
-const MOST_EARLY_BYTES: usize = 1 << 20;
-
-/// A download that was queued before its size was known.
-pub struct Early {
-    storage: Box<dyn Storage>,
-    bytes: usize,
-}
+/// These keep the link full, and leave the other multiprocessors to other batches.
+const THREAD_BLOCKS: u32 = 16;
+const THREADS: u32 = 256;
 
 impl Run<'_> {
-    fn storage_for(&mut self, bytes: usize) -> Result<Box<dyn Storage>, EncodeError> {
-        let with_room = Body::headroom(&self.batch.plan) + bytes + Body::TAILROOM;
-        self.shared.output.take(&self.shared.gpu, with_room, &mut self.tally.host.allocation)
+    /// The bytes of a chunk that are not for packets. The kernel writes whole units.
+    fn margins(&self) -> usize {
+        Body::headroom(&self.batch.plan) + Body::TAILROOM.next_multiple_of(UNIT as usize)
     }
 
-    /// A small lone frame need not wait for the host to read its size: a guess at it follows the kernels.
-    pub(super) fn download_early(&mut self) -> Result<(), EncodeError> {
-        let [part] = &self.batch.parts[..] else { return Ok(()) };
-        let bytes = self.lane.likely_bytes.min(self.program.layout.span(&part.tiles).1.output as usize);
-        if !self.batch.alone || !self.has_fixed_steps() || !(1..=MOST_EARLY_BYTES).contains(&bytes) {
-            return Ok(());
+    fn room_in(&self, chunk: &Lent) -> usize {
+        chunk.as_ref().len() - self.margins()
+    }
+
+    fn chunk_for(&mut self, bytes: usize) -> Result<Option<Lent>, EncodeError> {
+        self.shared.output.take(&self.shared.gpu, self.margins() + bytes, &mut self.tally.host.allocation)
+    }
+
+    fn in_turn(&mut self, queue: impl FnOnce(&Self) -> Result<(), EncodeError>) -> Result<(), EncodeError> {
+        if self.batch.alone {
+            queue(self)?;
+        } else {
+            self.tally.barriers += 1;
+            self.shared.downlink.take_turn(&self.shared.gpu, self.current, &self.lane.stream, || queue(self))?;
         }
-        let storage = self.storage_for(bytes)?;
-        self.tally.bytes_downloaded += bytes as u64;
-        let storage = &mut *self.tally.early.insert(Early { storage, bytes }).storage;
-        let room = &mut storage.as_mut()[Body::headroom(&self.batch.plan)..][..bytes];
-        self.lane.stream.download(self.current, self.buffers.placed.parts[0].output, room)?;
         self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)
     }
 
-    /// The stream is idle, and every part's packets are measured. It is idle again afterwards, and all marks are read.
-    pub(super) fn download(&mut self, bodies: &mut Vec<Body>) -> Result<(), EncodeError> {
-        if self.tally.early.is_some() {
-            self.lane.timeline.read(self.current)?;
+    /// Queues the kernel, for the parts that get a pinned chunk.
+    pub(super) fn download_early(&mut self) -> Result<(), EncodeError> {
+        let Some(likely_bytes) = self.shared.output.likely_bytes().filter(|_| self.has_fixed_steps()) else {
+            return Ok(());
+        };
+        let mut launch = abi::DownloadLaunch::default();
+        for (part, destination) in self.batch.parts.iter().zip(&mut launch.destinations) {
+            let most_bytes = self.program.layout.span(&part.tiles).1.output as usize;
+            let Some(chunk) = self.chunk_for(likely_bytes.min(most_bytes))? else { break };
+            let address = chunk.address() + Body::headroom(&self.batch.plan) as u64;
+            *destination = abi::Destination { address, chunks: self.room_in(&chunk) as u64 / UNIT };
+            self.tally.early.push_back(chunk);
         }
-        let sizes = self.make_room(bodies)?;
-        if sizes.is_empty() {
+        let parts = self.tally.early.len() as u32;
+        if parts == 0 {
             return Ok(());
         }
-        let (resumed, bytes) = (Instant::now(), sizes.iter().sum::<usize>() as u64);
+        self.tally.dispatches += 1;
+        self.in_turn(|run| {
+            let shape = Shape { grid: [THREAD_BLOCKS.div_ceil(parts), parts, 1], threads: THREADS, shared_bytes: 0 };
+            let parameters = [bytemuck::bytes_of(&run.buffers.tables), bytemuck::bytes_of(&launch)];
+            let kernel = run.program.kernels.download_packets;
+            run.lane.stream.launch_urgently(run.current, Launch { kernel, shape, parameters })
+        })
+    }
+
+    /// Every part's packets are measured. Afterwards the stream is idle, and all marks are read.
+    pub(super) fn download(&mut self, bodies: &mut Vec<Body>) -> Result<(), EncodeError> {
+        let is_under_way = !self.tally.early.is_empty();
+        let missing = self.make_room(bodies)?;
+        let missing_bytes = missing.iter().sum::<usize>() as u64;
+        if is_under_way {
+            self.lane.timeline.read_before(self.current, Mark::Downloaded)?;
+            self.await_copy(self.lane.timeline.reached(), self.tally.bytes_downloaded - missing_bytes)?;
+        }
+        if missing_bytes == 0 {
+            return Ok(());
+        }
+        let resumed = Instant::now();
         self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Resumed)?;
         if !self.has_fixed_steps() {
             self.launch(Round::Gather, |script| script.gather())?;
         }
-        self.queue_copies(bodies, &sizes)?;
-        self.tally.bytes_downloaded += bytes;
-        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)?;
+        self.in_turn(|run| {
+            let copies = run.buffers.placed.parts.iter().zip(bodies).zip(missing).filter(|&(_, bytes)| bytes > 0);
+            copies.into_iter().try_for_each(|((part, body), bytes)| {
+                let room = &mut (*body.storage).as_mut()[Body::headroom(&run.batch.plan)..][..bytes];
+                run.lane.stream.download(run.current, part.output, room)
+            })
+        })?;
         self.lane.timeline.read_before(self.current, Mark::Resumed)?;
-        self.waiter.expect_copy(resumed, bytes);
+        self.await_copy(resumed, missing_bytes)
+    }
+
+    fn await_copy(&mut self, began: Instant, bytes: u64) -> Result<(), EncodeError> {
+        self.waiter.expect_copy(began, bytes);
         self.waiter.until_idle(self.current, &self.lane.stream)?;
         self.lane.timeline.read(self.current)
     }
 
-    /// Adds a body for each part. Returns the bytes that each still needs, or nothing if an early download holds them.
+    /// Adds a body for each part. Returns the bytes that each still needs: 0 where the kernel brings them.
     fn make_room(&mut self, bodies: &mut Vec<Body>) -> Result<Vec<usize>, EncodeError> {
-        let mut sizes = Vec::with_capacity(self.batch.parts.len());
+        let mut missing = Vec::with_capacity(self.batch.parts.len());
         for (index, part) in self.batch.parts.iter().enumerate() {
             let packets = &self.batch.plan.packets[self.batch.plan.packets_of(&part.tiles)];
             let packet_lengths =
                 self.buffers.mailbox.report::<u32>(self.buffers.mail, index, packets.len() as u32).to_vec();
             let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
             let bytes = gaps + packet_lengths.iter().map(|&length| length as usize).sum::<usize>();
-            self.lane.likely_bytes = (bytes + bytes / 8).max(self.lane.likely_bytes - self.lane.likely_bytes / 32);
+            self.shared.output.note_size(bytes);
+            self.tally.bytes_downloaded += bytes as u64;
 
-            let early = self.tally.early.take().filter(|early| early.bytes >= bytes);
-            sizes.extend(early.is_none().then_some(bytes));
-            let storage = early.map_or_else(|| self.storage_for(bytes), |early| Ok(early.storage))?;
+            let early = self.tally.early.pop_front().filter(|chunk| self.room_in(chunk) >= bytes);
+            missing.push(if early.is_some() { 0 } else { bytes });
+            let storage: Box<dyn Storage> = match early.map_or_else(|| self.chunk_for(bytes), |held| Ok(Some(held)))? {
+                Some(chunk) => Box::new(chunk),
+                None => Box::new(vec![0; self.margins() + bytes]),
+            };
             bodies.push(Body { storage, packet_lengths, steps: self.searches[index].steps().clone() });
         }
-        Ok(sizes)
-    }
-
-    fn queue_copies(&mut self, bodies: &mut [Body], sizes: &[usize]) -> Result<(), EncodeError> {
-        let (current, stream, headroom) = (self.current, &self.lane.stream, Body::headroom(&self.batch.plan));
-        let mut copies = self.buffers.placed.parts.iter().zip(bodies).zip(sizes);
-        let mut copy_all = || {
-            copies.try_for_each(|((part, body), &bytes)| {
-                stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
-            })
-        };
-        if self.batch.alone {
-            return copy_all();
-        }
-        self.tally.barriers += 1;
-        self.shared.downlink.take_turn(&self.shared.gpu, current, stream, copy_all)
+        Ok(missing)
     }
 }

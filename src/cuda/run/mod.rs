@@ -4,11 +4,13 @@
 
 mod download;
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
 use super::graphs::Graphs;
 use super::mailbox::{Mailbox, Round};
+use super::output::Lent;
 use super::program::Program;
 use super::script::{Script, ScriptWriter};
 use super::staging::stage_and_upload;
@@ -27,8 +29,6 @@ pub struct Lane {
     pub stream: Stream,
     pub timeline: Timeline,
     pub upstream: Event,
-    /// A little over the largest of the latest parts' packets.
-    pub likely_bytes: usize,
 }
 
 /// The memory that a batch has been given.
@@ -47,7 +47,8 @@ pub struct Tally {
     dispatches: u64,
     barriers: u64,
     bytes_downloaded: u64,
-    early: Option<download::Early>,
+    /// The chunks that a kernel downloads the first parts into.
+    early: VecDeque<Lent>,
     /// Set once the batch is under way.
     submit: Option<Instant>,
 }
@@ -111,7 +112,11 @@ impl<'a> Run<'a> {
         } else {
             self.waiter.follow_staging(self.tally.host.staging);
         }
-        self.waiter.until_idle(self.current, &self.lane.stream)?;
+        if self.tally.early.is_empty() {
+            self.waiter.until_idle(self.current, &self.lane.stream)?;
+        } else {
+            self.waiter.until(|| self.lane.timeline.event(Mark::Packetized).has_happened(self.current))?;
+        }
         if !self.has_fixed_steps() {
             self.search()?;
         }
