@@ -5,4 +5,5 @@
 #include "gather.cu"
 #include "packets.cu"
 #include "sampler.cu"
+#include "unpack.cu"
 #include "wavelet.cu"

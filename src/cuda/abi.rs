@@ -222,3 +222,17 @@ pub struct Destination {
 pub struct DownloadLaunch {
     pub destinations: [Destination; MAX_BATCH_PARTS],
 }
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct UnpackLaunch {
+    pub from: u64,
+    pub to: u64,
+    /// Of `UNIT` bytes.
+    pub row_chunks: u32,
+    pub rows: u32,
+    pub carriers: u32,
+    pub depth: u32,
+    pub shift: u32,
+    pub padding: u32,
+}

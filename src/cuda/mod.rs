@@ -8,6 +8,7 @@ mod layout;
 mod link;
 mod mailbox;
 mod output;
+mod packing;
 mod program;
 mod run;
 mod script;

@@ -26,6 +26,7 @@ impl Blob {
 }
 
 pub struct Kernels {
+    pub unpack_rows: Kernel,
     pub fetch_description: Kernel,
     pub first_level: Kernel,
     pub later_level: Kernel,
@@ -84,6 +85,7 @@ impl Kernels {
         let precision = if plan.precision() == Precision::Narrow { "narrow" } else { "wide" };
         let colour = if plan.has_colour_transform() { "colour_" } else { "" };
         Ok(Kernels {
+            unpack_rows: module.kernel("unpack_rows")?,
             fetch_description: module.kernel("fetch_description")?,
             first_level: module.kernel(&format!("{colour}wavelet_{wavelet}_{precision}"))?,
             later_level: module.kernel(&format!("wavelet_{wavelet}_{precision}"))?,

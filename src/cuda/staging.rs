@@ -6,8 +6,11 @@
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
-use super::driver::{Current, HostRows, Stream};
+use super::abi::{self, UNIT};
+use super::driver::{Current, HostRows, Launch, Shape, Stream};
 use super::lock;
+use super::packing::{self, Packing};
+use super::program::Program;
 use super::upload::Transfer;
 use crate::engine::EncodeError;
 use crate::workers;
@@ -17,6 +20,7 @@ const SLICES_A_BATCH: usize = 32;
 const SLICE_BYTES: RangeInclusive<usize> = 256 << 10..=2 << 20;
 /// More threads than this only compete for the memory bus.
 const MOST_THREADS: usize = 6;
+const UNPACK_THREADS: u32 = 128;
 
 /// `staging` holds all transfers. `threads` is the most to use, or 0 for no limit.
 pub fn stage_and_upload(
@@ -30,7 +34,7 @@ pub fn stage_and_upload(
     let slice_bytes = (bytes / SLICES_A_BATCH).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end());
     let slices = transfers.iter().flat_map(|&transfer| slices(transfer, slice_bytes));
     let slices: Vec<_> = slices
-        .map(|slice| (slice, staging.split_off_mut(..slice.size()).expect("staging holds every transfer")))
+        .map(|slice| (staging.split_off_mut(..slice.transfer.size()).expect("staging holds every transfer"), slice))
         .collect();
     let pool = workers::pool()?;
     let threads = if threads == 0 { pool.current_num_threads() } else { threads };
@@ -38,9 +42,9 @@ pub fn stage_and_upload(
 
     let slices = Mutex::new(slices.into_iter());
     let stage_next = || {
-        let (slice, staged) = lock(&slices).next()?;
-        copy_rows(slice, staged);
-        Some((&*staged, slice.address))
+        let (staged, Slice { transfer, address }) = lock(&slices).next()?;
+        packing::stage(transfer.rows, transfer.packed.map(|(packing, _)| packing), staged);
+        Some((&*staged, address))
     };
     let (done, ready) = crossbeam_channel::unbounded();
     pool.in_place_scope(|scope| {
@@ -52,41 +56,42 @@ pub fn stage_and_upload(
     })
 }
 
-fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Transfer<'_>> {
-    let Transfer { rows, address, pitch, .. } = whole;
-    let rows_a_slice = rows.count.div_ceil(whole.size().div_ceil(slice_bytes));
-    (0..rows.count).step_by(rows_a_slice).map(move |first| Transfer {
-        rows: HostRows {
-            bytes: &rows.bytes[first * rows.stride..],
-            count: rows_a_slice.min(rows.count - first),
-            ..rows
-        },
-        address: address + (first * pitch) as u64,
-        ..whole
+/// Whole groups of a transfer's rows, and where they go.
+struct Slice<'a> {
+    transfer: Transfer<'a>,
+    address: u64,
+}
+
+fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Slice<'_>> {
+    let (rows, (group_rows, group_bytes)) = (whole.rows, whole.group());
+    let start = whole.packed.map_or(whole.address, |(_, address)| address);
+    let rows_a_slice = rows.count.div_ceil(whole.size().div_ceil(slice_bytes)).next_multiple_of(group_rows);
+    (0..rows.count).step_by(rows_a_slice).map(move |first| {
+        let (bytes, count) = (&rows.bytes[first * rows.stride..], rows_a_slice.min(rows.count - first));
+        let transfer = Transfer { rows: HostRows { bytes, count, ..rows }, ..whole };
+        Slice { transfer, address: start + (first / group_rows * group_bytes) as u64 }
     })
 }
 
-/// Writes past the cache: the GPU reads slowly what lies in a core's own cache.
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-fn copy_rows(slice: Transfer, staged: &mut [u8]) {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-    for (row, staged) in staged.chunks_exact_mut(slice.pitch).enumerate() {
-        let (whole, rest) = slice.rows.bytes[row * slice.rows.stride..][..slice.rows.row_bytes].as_chunks::<16>();
-        let (aligned, padded) = staged.split_at_mut(size_of_val(whole));
-        for (to, &from) in bytemuck::cast_slice_mut::<u8, __m128i>(aligned).iter_mut().zip(whole) {
-            // SAFETY: `to` is aligned and ours, and the fence below comes before any other use of it.
-            unsafe { _mm_stream_si128(to, bytemuck::cast(from)) };
-        }
-        padded[..rest.len()].copy_from_slice(rest);
+/// Queues a kernel for each transfer that was packed, and returns their count.
+pub fn unpack(
+    current: &Current,
+    stream: &Stream,
+    program: &Program,
+    transfers: &[Transfer],
+) -> Result<u64, EncodeError> {
+    let mut launches = 0;
+    for transfer in transfers {
+        let Some((packing @ Packing { depth, shift }, from)) = transfer.packed else { continue };
+        let (row_chunks, rows, carriers) =
+            ((transfer.pitch as u64 / UNIT) as u32, transfer.rows.count as u32, packing.carriers() as u32);
+        let launch =
+            abi::UnpackLaunch { from, to: transfer.address, row_chunks, rows, carriers, depth, shift, padding: 0 };
+        let grid = [row_chunks.div_ceil(UNPACK_THREADS), rows.div_ceil(carriers + 1), 1];
+        let (kernel, shape) = (program.kernels.unpack_rows, Shape { grid, threads: UNPACK_THREADS, shared_bytes: 0 });
+        let parameters = [bytemuck::bytes_of(&program.tables), bytemuck::bytes_of(&launch)];
+        stream.launch_urgently(current, Launch { kernel, shape, parameters })?;
+        launches += 1;
     }
-    // SAFETY: every x86-64 has SSE.
-    unsafe { _mm_sfence() };
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn copy_rows(Transfer { rows, pitch, .. }: Transfer, staged: &mut [u8]) {
-    for (row, staged) in staged.chunks_exact_mut(pitch).enumerate() {
-        staged[..rows.row_bytes].copy_from_slice(&rows.bytes[row * rows.stride..][..rows.row_bytes]);
-    }
+    Ok(launches)
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::driver::{Current, HostRows, Stream};
+use super::packing::Packing;
 use crate::codec::Plan;
 use crate::codec::geometry::Rect;
 use crate::engine::{EncodeError, Plane};
@@ -67,11 +68,20 @@ pub struct Transfer<'a> {
     pub pitch: usize,
     /// The start of the pinned allocation that holds the rows, if one does.
     pub allocation: Option<u64>,
+    /// How staging packs the rows, and where they wait on the GPU to be unpacked.
+    pub packed: Option<(Packing, u64)>,
 }
 
 impl Transfer<'_> {
+    /// The rows in a group, and the bytes that it takes on the link.
+    pub fn group(&self) -> (usize, usize) {
+        self.packed.map_or((1, self.pitch), |(packing, _)| (packing.carriers() + 1, packing.carriers() * self.pitch))
+    }
+
+    /// On the link.
     pub fn size(&self) -> usize {
-        self.pitch * self.rows.count
+        let (rows, bytes) = self.group();
+        self.rows.count.div_ceil(rows) * bytes
     }
 
     fn continues_into(&self, next: &Transfer) -> bool {

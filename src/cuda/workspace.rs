@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::abi::{self, PACKET_PLACE_BYTES, SEGMENT_LENGTHS_BYTES};
 use super::driver::Current;
 use super::layout::Layout;
+use super::packing::Packing;
 use super::upload::{Transfer, Window};
 use crate::codec::Plan;
 use crate::engine::{Batch, EncodeError};
@@ -80,6 +81,7 @@ pub struct Placed<'a> {
 impl<'a> Placed<'a> {
     pub fn new(current: &Current, batch: &'a Batch, layout: &Layout, start: u64) -> Result<Placed<'a>, EncodeError> {
         let (mut arena, mut placed) = (Arena { end: start }, Placed::default());
+        let packing = Packing::of(batch.plan.format);
         for part in &batch.parts {
             let mut entry = arena.take_part(&batch.plan, layout, &part.tiles);
             if let Some(planes) = part.pixels.on_device() {
@@ -88,13 +90,22 @@ impl<'a> Placed<'a> {
                     placed.upstream_streams.push(planes.stream);
                 }
             } else {
+                // Packed rows wait where the coefficients will go.
+                let (mut spare, spare_end) =
+                    (Arena { end: entry.output }, entry.output + layout.span(&part.tiles).1.coefficients);
                 for (index, &plane) in part.pixels.on_host()?[..batch.plan.format.plane_count()].iter().enumerate() {
                     let window = Window::new(&batch.plan, &part.tiles, index);
                     let (rows, address, pitch) = (window.of(plane), arena.take(window.size() as u64), window.pitch());
                     (entry.planes[index], entry.strides[index]) = (window.plane_origin(address), pitch as u32);
                     let allocation = current.pinned_allocation(rows.bytes);
-                    let transfers = if allocation.is_some() { &mut placed.pinned } else { &mut placed.pageable };
-                    transfers.push(Transfer { rows, address, pitch, allocation });
+                    let plain = Transfer { rows, address, pitch, allocation, packed: None };
+                    if allocation.is_some() {
+                        placed.pinned.push(plain);
+                        continue;
+                    }
+                    let packed = Transfer { packed: packing.map(|packing| (packing, spare.end)), ..plain };
+                    spare.take(packed.size() as u64);
+                    placed.pageable.push(if spare.end <= spare_end { packed } else { plain });
                 }
             }
             placed.parts.push(entry);

@@ -13,7 +13,7 @@ use super::mailbox::{Mailbox, Round};
 use super::output::Lent;
 use super::program::Program;
 use super::script::{Script, ScriptWriter};
-use super::staging::stage_and_upload;
+use super::staging::{stage_and_upload, unpack};
 use super::timeline::{Mark, Timeline};
 use super::upload::upload_pinned;
 use super::wait::Waiter;
@@ -163,6 +163,7 @@ impl<'a> Run<'a> {
             let began = Instant::now();
             stage_and_upload(current, stream, &placed.pageable, staging, self.shared.threads)?;
             self.tally.host.staging = began.elapsed();
+            self.tally.dispatches += unpack(current, stream, self.program, &placed.pageable)?;
         }
         if placed.bytes_uploaded() > 0 { timeline.mark(current, stream, Mark::Uploaded) } else { Ok(()) }
     }

@@ -1,0 +1,32 @@
+// Restores rows that the host packed for the upload. src/cuda/packing.rs defines the packing.
+//
+// Grid: x counts a row's chunks, a thread each; y counts groups of rows.
+#include "tables.cuh"
+
+struct UnpackLaunch {
+    u64 from, to;
+    u32 row_chunks, rows, carriers, depth, shift, padding;
+};
+
+extern "C" __global__ void unpack_rows(Tables, UnpackLaunch launch) {
+    constexpr u32 BOTH_HALVES = 0x10001;
+    const u32 x = blockIdx.x * blockDim.x + threadIdx.x, spare_bits = 16 - launch.depth;
+    const u32 sample_mask = low_bits(launch.depth) * BOTH_HALVES;
+    if (x >= launch.row_chunks) return;
+    const u64 from = launch.from + (u64(blockIdx.y) * launch.row_chunks + x) * launch.carriers * UNIT;
+    const auto put = [&](u32 row, Chunk samples) {
+        const u32 y = blockIdx.y * (launch.carriers + 1) + row;
+#pragma unroll
+        for (u32& word : samples.words) word = (word & sample_mask) << launch.shift;
+        if (y < launch.rows) store(launch.to + (u64(y) * launch.row_chunks + x) * UNIT, samples);
+    };
+    Chunk carried = {};
+    for (u32 row = 0; row < launch.carriers; row++) {
+        const Chunk carrier = load<Chunk>(from, row);
+#pragma unroll
+        for (u32 i = 0; i < 4; i++)
+            carried.words[i] |= (carrier.words[i] & ~sample_mask) >> (launch.depth - row * spare_bits);
+        put(row, carrier);
+    }
+    put(launch.carriers, carried);
+}

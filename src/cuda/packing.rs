@@ -1,0 +1,108 @@
+//! Copies rows to staging memory, and on the way drops the bits that 16-bit words leave unused.
+//!
+//! Rows go in groups. All but the last are carriers: each of their words holds its own sample in the low
+//! bits, and above that a piece of the last row's sample, lowest piece first. The carriers alternate
+//! in chunks of 16 bytes. So three rows of 10 bits cross the link as two, and four of 12 as three.
+
+use std::array::from_fn;
+
+use super::driver::HostRows;
+use crate::codec::Format;
+
+const CHUNK_BYTES: usize = 16;
+type Chunk = [u16; CHUNK_BYTES / 2];
+
+#[derive(Clone, Copy)]
+pub struct Packing {
+    pub depth: u32,
+    /// Of every sample in its word.
+    pub shift: u32,
+}
+
+impl Packing {
+    pub fn of(format: &Format) -> Option<Packing> {
+        let (depth, shift) = (format.depth, format.components[0].fields[0].shift);
+        let mut fields = format.components.iter().flat_map(|component| component.fields);
+        let has_whole_words = !format.big_endian && fields.all(|field| field.byte % 2 == 0 && field.shift == shift);
+        (has_whole_words && (9..=12).contains(&depth)).then_some(Packing { depth, shift: shift.into() })
+    }
+
+    /// The rows that a group is packed into. It has one more.
+    pub fn carriers(self) -> usize {
+        self.depth.div_ceil(16 - self.depth) as usize
+    }
+
+    fn pack<const ROWS: usize, const CARRIERS: usize>(self, rows: [Chunk; ROWS]) -> [Chunk; CARRIERS] {
+        let samples = rows.map(|words| words.map(|word| word >> self.shift & !(u16::MAX << self.depth)));
+        from_fn(|row| {
+            let carried_before = row as u32 * (16 - self.depth);
+            from_fn(|x| samples[row][x] | samples[CARRIERS][x] >> carried_before << self.depth)
+        })
+    }
+}
+
+/// Fills `staged`, which is aligned to a chunk, with rows of whole chunks.
+pub fn stage(rows: HostRows, packing: Option<Packing>, staged: &mut [u8]) {
+    match packing {
+        None => stage_groups::<1, 1>(rows, staged, |row| row),
+        Some(packing) if packing.carriers() == 2 => stage_groups::<3, 2>(rows, staged, |rows| packing.pack(rows)),
+        Some(packing) => stage_groups::<4, 3>(rows, staged, |rows| packing.pack(rows)),
+    }
+}
+
+fn stage_groups<const IN: usize, const OUT: usize>(
+    rows: HostRows,
+    staged: &mut [u8],
+    combine: impl Fn([Chunk; IN]) -> [Chunk; OUT],
+) {
+    let columns: &mut [[Chunk; OUT]] = bytemuck::cast_slice_mut(staged);
+    let (whole_chunks, mut writer) = (rows.row_bytes / CHUNK_BYTES, Writer);
+    for (group, columns) in columns.chunks_exact_mut(rows.row_bytes.div_ceil(CHUNK_BYTES)).enumerate() {
+        // The last row stands in for those that the last group lacks.
+        let row =
+            |index: usize| &rows.bytes[(group * IN + index).min(rows.count - 1) * rows.stride..][..rows.row_bytes];
+        let lines: [_; IN] = from_fn(|index| row(index).as_chunks::<CHUNK_BYTES>());
+        let (whole, rest) = columns.split_at_mut(whole_chunks);
+        for (x, column) in whole.iter_mut().enumerate() {
+            writer.write(column, combine(from_fn(|index| bytemuck::cast(lines[index].0[x]))));
+        }
+        if let [column] = rest {
+            let padded = |rest: &[u8]| from_fn::<u8, CHUNK_BYTES, _>(|byte| rest.get(byte).copied().unwrap_or(0));
+            writer.write(column, combine(lines.map(|(_, rest)| bytemuck::cast(padded(rest)))));
+        }
+    }
+}
+
+/// Writes past the cache, since the GPU reads slowly what lies in a core's own. Dropping it ends the writes.
+struct Writer;
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod streaming {
+    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+
+    use super::{Chunk, Writer};
+
+    impl Writer {
+        pub(super) fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
+            for (to, chunk) in bytemuck::cast_slice_mut::<Chunk, __m128i>(to).iter_mut().zip(chunks) {
+                // SAFETY: `to` is aligned and ours, and the fence comes before any other use of it.
+                unsafe { _mm_stream_si128(to, bytemuck::cast(chunk)) };
+            }
+        }
+    }
+
+    impl Drop for Writer {
+        fn drop(&mut self) {
+            // SAFETY: every x86-64 has SSE.
+            unsafe { _mm_sfence() };
+        }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl Writer {
+    fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
+        *to = chunks;
+    }
+}
