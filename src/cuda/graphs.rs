@@ -4,6 +4,7 @@
 //! the driver never gives back.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::driver::{Current, Gpu, Graph, Launch, Node, Stream};
 use super::script::{Script, Step};
@@ -44,12 +45,13 @@ impl Graphs {
                 graph
             }
         };
+        let before = Instant::now();
         graph.launch(current, stream)?;
         let mut launches = 0;
         for step in &script.steps {
             match step {
                 Step::Launch(..) => launches += 1,
-                Step::Mark(mark) => timeline.expect(*mark),
+                Step::Mark(mark) => timeline.expect(*mark, before),
             }
         }
         self.0.push((script, graph));

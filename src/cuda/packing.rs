@@ -32,12 +32,18 @@ impl Packing {
         self.depth.div_ceil(16 - self.depth) as usize
     }
 
+    /// In plain loops, since `array::map` is left as a call for each chunk.
+    #[inline(always)]
     fn pack<const ROWS: usize, const CARRIERS: usize>(self, rows: [Chunk; ROWS]) -> [Chunk; CARRIERS] {
-        let samples = rows.map(|words| words.map(|word| word >> self.shift & !(u16::MAX << self.depth)));
-        from_fn(|row| {
+        let sample = |word: u16| word >> self.shift & !(u16::MAX << self.depth);
+        let mut carriers = [Chunk::default(); CARRIERS];
+        for (row, carrier) in carriers.iter_mut().enumerate() {
             let carried_before = row as u32 * (16 - self.depth);
-            from_fn(|x| samples[row][x] | samples[CARRIERS][x] >> carried_before << self.depth)
-        })
+            for (x, word) in carrier.iter_mut().enumerate() {
+                *word = sample(rows[row][x]) | sample(rows[CARRIERS][x]) >> carried_before << self.depth;
+            }
+        }
+        carriers
     }
 }
 

@@ -1,18 +1,21 @@
 //! The events that mark a batch's way through its stream, and the times that follow from them.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::abi::Cycles;
 use super::driver::{Current, Event, Gpu, Stream};
+use super::wait::Waiter;
 use crate::engine::EncodeError;
 use crate::metrics::{Stage, StageTimes};
 
 /// The end of a piece of work, which took the time since the mark before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
-    /// The stream was idle, or busy with no work of this batch's: at the start, and once the host has read a report.
+    /// The batch's first work follows.
     Start,
+    /// The stream was idle while the host read a report.
     Resumed,
     Uploaded,
     Described,
@@ -29,13 +32,12 @@ const MARKS: usize = Mark::Downloaded as usize + 1;
 
 pub struct Timeline {
     events: Vec<Event>,
-    /// The marks on the stream whose times have not been read.
-    pending: Vec<Mark>,
+    /// The marks on the stream whose times have not been read, each with a time before it was queued.
+    pending: VecDeque<(Mark, Instant)>,
     spent: [Duration; MARKS],
     /// Since `Start`, of the last mark that was read.
     reached: Duration,
     start: Instant,
-    resumed: Instant,
 }
 
 pub struct Times {
@@ -49,51 +51,42 @@ impl Timeline {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Timeline, EncodeError> {
         let events = (0..MARKS).map(|_| Event::new(gpu, true)).collect::<Result<_, _>>()?;
         let (pending, spent, reached) = Default::default();
-        Ok(Timeline { events, pending, spent, reached, start: Instant::now(), resumed: Instant::now() })
+        Ok(Timeline { events, pending, spent, reached, start: Instant::now() })
     }
 
     pub fn event(&self, mark: Mark) -> &Event {
         &self.events[mark as usize]
     }
 
-    /// A graph that has been launched records this mark.
-    pub fn expect(&mut self, mark: Mark) {
-        self.pending.push(mark);
+    /// Work that was queued after `before` records this mark.
+    pub fn expect(&mut self, mark: Mark, before: Instant) {
+        if mark == Mark::Start {
+            self.pending.clear();
+            (self.spent, self.reached, self.start) = ([Duration::ZERO; _], Duration::ZERO, before);
+        } else {
+            self.pending.push_back((mark, before));
+        }
     }
 
     pub fn mark(&mut self, current: &Current, stream: &Stream, mark: Mark) -> Result<(), EncodeError> {
-        match mark {
-            Mark::Start => {
-                (self.pending, self.spent, self.reached, self.start) =
-                    (Vec::new(), [Duration::ZERO; _], Duration::ZERO, Instant::now())
-            }
-            Mark::Resumed => self.resumed = Instant::now(),
-            _ => {}
-        }
-        self.pending.extend(Some(mark).filter(|&mark| mark != Mark::Start));
+        self.expect(mark, Instant::now());
         stream.record(current, self.event(mark))
     }
 
-    /// Reads the marks so far, which frees them to be recorded again. The stream must have passed them.
-    pub fn read(&mut self, current: &Current) -> Result<(), EncodeError> {
-        self.read_first(current, self.pending.len())
-    }
-
-    /// Saves time later, while the stream is still at work on what follows.
-    pub fn read_before(&mut self, current: &Current, end: Mark) -> Result<(), EncodeError> {
-        self.read_first(current, self.pending.iter().take_while(|&&mark| mark != end).count())
-    }
-
-    fn read_first(&mut self, current: &Current, count: usize) -> Result<(), EncodeError> {
-        let later = self.pending.split_off(count);
-        for mark in std::mem::replace(&mut self.pending, later) {
-            let at = self.event(mark).since(current, self.event(Mark::Start))?.max(self.reached);
+    /// Waits for the marks that come before `end`, or for all. Each is read while the GPU goes on to the next.
+    pub fn follow(&mut self, current: &Current, waiter: &mut Waiter, end: Option<Mark>) -> Result<(), EncodeError> {
+        while let Some((mark, mut not_before)) = self.pending.front().copied().filter(|&(mark, _)| Some(mark) != end) {
+            self.pending.pop_front();
+            let at = waiter.until(|| {
+                let asked = Instant::now();
+                let at = self.event(mark).since(current, self.event(Mark::Start))?;
+                not_before = if at.is_none() { asked } else { not_before };
+                Ok(at)
+            })?;
+            let at = at.max(self.reached);
             self.spent[mark as usize] += at - std::mem::replace(&mut self.reached, at);
-            // An event cannot happen before it is recorded, and on an idle stream it happens within
-            // microseconds. That ties the GPU's clock to the host's anew for each batch, so nothing drifts.
-            if mark == Mark::Resumed {
-                self.start = self.resumed.checked_sub(at).map_or(self.start, |start| start.max(self.start));
-            }
+            // That ties the GPU's clock to the host's anew for each batch, so nothing drifts.
+            self.start = not_before.checked_sub(at).map_or(self.start, |start| start.max(self.start));
         }
         Ok(())
     }

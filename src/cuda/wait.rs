@@ -54,14 +54,17 @@ impl<'a> Waiter<'a> {
     }
 
     pub fn until_idle(&mut self, current: &Current, stream: &Stream) -> Result<(), EncodeError> {
-        self.until(|| stream.is_idle(current))
+        self.until(|| Ok(stream.is_idle(current)?.then_some(())))
     }
 
-    pub fn until(&mut self, is_done: impl Fn() -> Result<bool, EncodeError>) -> Result<(), EncodeError> {
+    pub fn until<T>(&mut self, mut poll: impl FnMut() -> Result<Option<T>, EncodeError>) -> Result<T, EncodeError> {
         let called = Instant::now();
         std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));
         let start = Instant::now();
-        while !is_done()? {
+        let answer = loop {
+            if let Some(answer) = poll()? {
+                break answer;
+            }
             match called.elapsed() {
                 _ if start.elapsed() < self.spin_left => std::hint::spin_loop(),
                 waited if waited < DEADLINE => std::thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)),
@@ -71,9 +74,9 @@ impl<'a> Waiter<'a> {
                     return Err(EncodeError::Device { cause, recoverable: false });
                 }
             }
-        }
+        };
         self.spin_left = self.spin_left.saturating_sub(start.elapsed());
         self.waited += called.elapsed();
-        Ok(())
+        Ok(answer)
     }
 }

@@ -323,10 +323,6 @@ exports! {
         })
     }
 
-    fn cuEventQuery(event: usize) -> u32 {
-        in_context(|machine| machine.injected_status().map_or_else(|| machine.reach(event), Err))
-    }
-
     fn cuLaunchKernelEx(config: &LaunchConfig, function: usize, parameters: *const *const u8, _extra: usize) -> u32 {
         let &LaunchConfig { grid, threads, shared_bytes, stream } = config;
         in_context(|machine| machine.queue(stream, Launch { function, grid, threads, shared_bytes, parameters }.work()?))
@@ -334,6 +330,8 @@ exports! {
 
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) -> u32 {
         in_context(|machine| {
+            machine.injected_status().map_or(Ok(()), Err)?;
+            machine.reach(end);
             let (start, end) = machine.events[&start].zip(machine.events[&end]).ok_or(NOT_READY)?;
             *milliseconds = (end - start).as_secs_f32() * 1000.0;
             Ok(())

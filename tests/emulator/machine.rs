@@ -90,12 +90,11 @@ impl Machine {
     }
 
     /// What follows the event stays undone.
-    pub fn reach(&mut self, event: usize) -> Status {
+    pub fn reach(&mut self, event: usize) {
         let records = |work: &Work| matches!(work, &Work::Record(recorded) if recorded == event);
         for stream in self.streams.keys().copied().collect::<Vec<_>>() {
             self.run_while(stream, |queue| queue.iter().any(records));
         }
-        Ok(())
     }
 
     pub fn finish_all(&mut self) {

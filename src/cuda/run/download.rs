@@ -15,8 +15,10 @@ use crate::cuda::timeline::Mark;
 use crate::engine::EncodeError;
 
 /// These keep the link full, and leave the other multiprocessors to other batches.
-const THREAD_BLOCKS: u32 = 16;
+const THREAD_BLOCKS: u32 = 4;
 const THREADS: u32 = 256;
+/// The kernel slows other batches' kernels. Up to this size, a copy for each part costs more.
+const SMALL_PART_BYTES: usize = 512 << 10;
 
 impl Run<'_> {
     /// The bytes of a chunk that are not for packets. The kernel writes whole units.
@@ -44,7 +46,8 @@ impl Run<'_> {
 
     /// Queues the kernel, for the parts that get a pinned chunk.
     pub(super) fn download_early(&mut self) -> Result<(), EncodeError> {
-        let Some(likely_bytes) = self.shared.output.likely_bytes().filter(|_| self.has_fixed_steps()) else {
+        let pays = |&bytes: &usize| self.has_fixed_steps() && (self.batch.alone || bytes <= SMALL_PART_BYTES);
+        let Some(likely_bytes) = self.shared.output.likely_bytes().filter(pays) else {
             return Ok(());
         };
         let mut launch = abi::DownloadLaunch::default();
@@ -74,7 +77,6 @@ impl Run<'_> {
         let missing = self.make_room(bodies)?;
         let missing_bytes = missing.iter().sum::<usize>() as u64;
         if is_under_way {
-            self.lane.timeline.read_before(self.current, Mark::Downloaded)?;
             self.await_copy(self.lane.timeline.reached(), self.tally.bytes_downloaded - missing_bytes)?;
         }
         if missing_bytes == 0 {
@@ -92,14 +94,12 @@ impl Run<'_> {
                 run.lane.stream.download(run.current, part.output, room)
             })
         })?;
-        self.lane.timeline.read_before(self.current, Mark::Resumed)?;
         self.await_copy(resumed, missing_bytes)
     }
 
     fn await_copy(&mut self, began: Instant, bytes: u64) -> Result<(), EncodeError> {
         self.waiter.expect_copy(began, bytes);
-        self.waiter.until_idle(self.current, &self.lane.stream)?;
-        self.lane.timeline.read(self.current)
+        self.follow(None)
     }
 
     /// Adds a body for each part. Returns the bytes that each still needs: 0 where the kernel brings them.

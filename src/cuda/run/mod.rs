@@ -112,11 +112,7 @@ impl<'a> Run<'a> {
         } else {
             self.waiter.follow_staging(self.tally.host.staging);
         }
-        if self.tally.early.is_empty() {
-            self.waiter.until_idle(self.current, &self.lane.stream)?;
-        } else {
-            self.waiter.until(|| self.lane.timeline.event(Mark::Packetized).has_happened(self.current))?;
-        }
+        self.follow(Some(Mark::Downloaded))?;
         if !self.has_fixed_steps() {
             self.search()?;
         }
@@ -144,6 +140,10 @@ impl<'a> Run<'a> {
         })
     }
 
+    fn follow(&mut self, end: Option<Mark>) -> Result<(), EncodeError> {
+        self.lane.timeline.follow(self.current, &mut self.waiter, end)
+    }
+
     fn upload(&mut self) -> Result<(), EncodeError> {
         let (current, Lane { stream, timeline, upstream, .. }) = (self.current, &mut *self.lane);
         let Buffers { placed, staging, tables, .. } = &mut self.buffers;
@@ -152,6 +152,9 @@ impl<'a> Run<'a> {
         }
         for &other in &placed.upstream_streams {
             self.tally.barriers += u64::from(stream.follow(current, other, upstream)?);
+        }
+        if placed.bytes_uploaded() == 0 {
+            return Ok(());
         }
         timeline.mark(current, stream, Mark::Start)?;
         if !placed.pinned.is_empty() {
@@ -165,7 +168,7 @@ impl<'a> Run<'a> {
             self.tally.host.staging = began.elapsed();
             self.tally.dispatches += unpack(current, stream, self.program, &placed.pageable)?;
         }
-        if placed.bytes_uploaded() > 0 { timeline.mark(current, stream, Mark::Uploaded) } else { Ok(()) }
+        timeline.mark(current, stream, Mark::Uploaded)
     }
 
     /// Launches a script for the parts that have work in this round.
@@ -177,7 +180,9 @@ impl<'a> Run<'a> {
         let script = Script { tables: *tables, steps: Vec::new() };
         let mut writer = ScriptWriter { plan, program, parts: &parts, multiprocessors, script };
         writer.fetch_description(copy);
-        writer.mark(Mark::Described);
+        // With no upload the timeline starts here, which saves a call before the first kernel.
+        let starts = self.tally.dispatches == 0 && placed.bytes_uploaded() == 0;
+        writer.mark(if starts { Mark::Start } else { Mark::Described });
         write(&mut writer);
         let Lane { graphs, stream, timeline, .. } = &mut *self.lane;
         self.tally.dispatches += graphs.launch(gpu, self.current, stream, timeline, writer.script)?;
@@ -201,13 +206,12 @@ impl<'a> Run<'a> {
                     _ => search.coded(mailbox.report(mail, index, part.packets)),
                 }
             }
-            self.lane.timeline.read(self.current)?;
             if self.searches.iter().all(|search| search.trial().is_none()) {
                 return Ok(());
             }
             let samples = self.is_sampling();
             self.launch(Round::of(samples), |script| if samples { script.sample() } else { script.code(false) })?;
-            self.waiter.until_idle(self.current, &self.lane.stream)?;
+            self.follow(None)?;
         }
     }
 }
