@@ -58,9 +58,9 @@ impl OutputPool {
         Ok(lend(chunk))
     }
 
-    /// A little over the largest of the latest parts' packets.
-    pub fn likely_bytes(&self) -> Option<usize> {
-        Some(self.likely_bytes.load(Relaxed)).filter(|&bytes| bytes > 0)
+    /// A little over the largest of the latest parts' packets, or 0 before the first.
+    pub fn likely_bytes(&self) -> usize {
+        self.likely_bytes.load(Relaxed)
     }
 
     /// It is only a guess, so two slots at once may lose one size.

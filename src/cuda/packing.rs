@@ -10,6 +10,7 @@ use super::driver::HostRows;
 use crate::codec::Format;
 
 const CHUNK_BYTES: usize = 16;
+const CHUNKS_A_CACHE_LINE: usize = 4;
 type Chunk = [u16; CHUNK_BYTES / 2];
 
 #[derive(Clone, Copy)]
@@ -70,6 +71,11 @@ fn stage_groups<const IN: usize, const OUT: usize>(
         let lines: [_; IN] = from_fn(|index| row(index).as_chunks::<CHUNK_BYTES>());
         let (whole, rest) = columns.split_at_mut(whole_chunks);
         for (x, column) in whole.iter_mut().enumerate() {
+            if x % CHUNKS_A_CACHE_LINE == 0 {
+                lines
+                    .iter()
+                    .for_each(|(chunks, _)| Writer::announce(chunks[x].as_ptr().wrapping_add(IN * rows.stride)));
+            }
             writer.write(column, combine(from_fn(|index| bytemuck::cast(lines[index].0[x]))));
         }
         if let [column] = rest {
@@ -85,11 +91,17 @@ struct Writer;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod streaming {
-    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{__m128i, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
 
     use super::{Chunk, Writer};
 
     impl Writer {
+        /// Starts a line of the next group on its way, since the core's own guesses stop at each page.
+        pub(super) fn announce(address: *const u8) {
+            // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+        }
+
         pub(super) fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
             for (to, chunk) in bytemuck::cast_slice_mut::<Chunk, __m128i>(to).iter_mut().zip(chunks) {
                 // SAFETY: `to` is aligned and ours, and the fence comes before any other use of it.
@@ -108,6 +120,8 @@ mod streaming {
 
 #[cfg(not(target_arch = "x86_64"))]
 impl Writer {
+    fn announce(_: *const u8) {}
+
     fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
         *to = chunks;
     }

@@ -90,7 +90,7 @@ pub fn unpack(
         let grid = [row_chunks.div_ceil(UNPACK_THREADS), rows.div_ceil(carriers + 1), 1];
         let (kernel, shape) = (program.kernels.unpack_rows, Shape { grid, threads: UNPACK_THREADS, shared_bytes: 0 });
         let parameters = [bytemuck::bytes_of(&program.tables), bytemuck::bytes_of(&launch)];
-        stream.launch_urgently(current, Launch { kernel, shape, parameters })?;
+        stream.launch(current, Launch { kernel, shape, parameters })?;
         launches += 1;
     }
     Ok(launches)

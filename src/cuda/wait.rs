@@ -17,6 +17,10 @@ const FASTEST_LINK_BYTES_A_SECOND: f64 = 60e9;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
+fn least_copy_time(bytes: u64) -> Duration {
+    Duration::from_secs_f64(bytes as f64 / FASTEST_LINK_BYTES_A_SECOND)
+}
+
 /// All the waits of one batch.
 pub struct Waiter<'a> {
     gpu: &'a Arc<Gpu>,
@@ -39,11 +43,16 @@ impl<'a> Waiter<'a> {
 
     /// The next wait sleeps through a copy that began at `start`. After a long one, a late wake-up matters too little to spin for.
     pub fn expect_copy(&mut self, start: Instant, bytes: u64) {
-        let least_time = Duration::from_secs_f64(bytes as f64 / FASTEST_LINK_BYTES_A_SECOND);
+        let least_time = least_copy_time(bytes);
         self.not_before = start + least_time;
         if least_time > SPIN_BUDGET {
             self.spin_left = Duration::ZERO;
         }
+    }
+
+    /// A download is queued behind the work, and a wake-up that is late by less than its time costs nothing.
+    pub fn expect_download(&mut self, bytes: u64) {
+        self.not_before += least_copy_time(bytes);
     }
 
     /// Several threads have just spent this long on the batch, so one more spinning for as long adds little.

@@ -133,14 +133,6 @@ pub struct Launch {
     parameters: *const *const u8,
 }
 
-#[repr(C)]
-pub struct LaunchConfig {
-    grid: [u32; 3],
-    threads: [u32; 3],
-    shared_bytes: u32,
-    stream: usize,
-}
-
 impl Launch {
     fn work(&self) -> Result<Work, u32> {
         let &Launch { function, grid, threads: [threads, ..], shared_bytes, parameters } = self;
@@ -208,7 +200,6 @@ exports! {
     fn cuDeviceGet(device: &mut i32, ordinal: i32) -> u32 { answer(device, ordinal) }
     fn cuDeviceTotalMem_v2(bytes: &mut usize, _device: i32) -> u32 { answer(bytes, 8 << 30) }
     fn cuCtxGetDevice(device: &mut i32) -> u32 { answer(device, 0) }
-    fn cuCtxGetStreamPriorityRange(_lowest: usize, highest: &mut i32) -> u32 { answer(highest, -1) }
     fn cuDeviceGetName(name: &mut [u8; 13], _length: i32, _device: i32) -> u32 { answer(name, *b"Emulated GPU\0") }
 
     fn cuDeviceGetAttribute(value: &mut i32, attribute: u32, _device: i32) -> u32 {
@@ -323,9 +314,12 @@ exports! {
         })
     }
 
-    fn cuLaunchKernelEx(config: &LaunchConfig, function: usize, parameters: *const *const u8, _extra: usize) -> u32 {
-        let &LaunchConfig { grid, threads, shared_bytes, stream } = config;
-        in_context(|machine| machine.queue(stream, Launch { function, grid, threads, shared_bytes, parameters }.work()?))
+    fn cuLaunchKernel(
+        function: usize, x: u32, y: u32, z: u32, threads: u32, threads_y: u32, threads_z: u32,
+        shared_bytes: u32, stream: usize, parameters: *const *const u8, _extra: usize
+    ) -> u32 {
+        let launch = Launch { function, grid: [x, y, z], threads: [threads, threads_y, threads_z], shared_bytes, parameters };
+        in_context(|machine| machine.queue(stream, launch.work()?))
     }
 
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) -> u32 {

@@ -22,7 +22,6 @@ pub struct Gpu {
     capability: (u32, u32),
     multiprocessors: u32,
     memory_bytes: u64,
-    highest_priority: i32,
     is_hung: AtomicBool,
     /// Keeps the context alive.
     _owner: Box<dyn Any + Send + Sync>,
@@ -83,15 +82,11 @@ impl Gpu {
         start_driver()?;
         // SAFETY: `owner` outlives this function's use of the context.
         let _current = unsafe { Current::push(context) }?;
-        let (mut device, mut name, mut memory_bytes, mut highest_priority) = (0, [0u8; 256], 0, 0);
-        // SAFETY: a context is current, the name's length is that of its buffer, and the lowest priority may be null.
+        let (mut device, mut name, mut memory_bytes) = (0, [0u8; 256], 0);
+        // SAFETY: a context is current, and the name's length is that of its buffer.
         unsafe {
             check("find the context's GPU", sys::cuCtxGetDevice(&mut device))?;
             check("size the GPU's memory", sys::cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
-            check(
-                "list its priorities",
-                sys::cuCtxGetStreamPriorityRange(std::ptr::null_mut(), &mut highest_priority),
-            )?;
             check("name the GPU", sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
         }
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
@@ -121,7 +116,6 @@ impl Gpu {
             capability,
             multiprocessors,
             memory_bytes: memory_bytes as u64,
-            highest_priority,
             is_hung,
             _owner: owner,
         }))
@@ -149,10 +143,6 @@ impl Gpu {
 
     pub(in crate::cuda) fn memory_bytes(&self) -> u64 {
         self.memory_bytes
-    }
-
-    pub(super) fn highest_priority(&self) -> i32 {
-        self.highest_priority
     }
 
     pub(in crate::cuda) fn is_hung(&self) -> bool {

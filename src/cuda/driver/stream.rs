@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
 
-use super::{Current, Gpu, Launch, check};
+use super::{Current, Gpu, Launch, Shape, check};
 use crate::engine::EncodeError;
 
 pub struct Stream {
@@ -88,28 +88,23 @@ impl Stream {
         check("download", unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.raw()) })
     }
 
-    /// Its thread blocks start before those that other streams' kernels have waiting.
-    pub fn launch_urgently(&self, _: &Current, launch: Launch) -> Result<(), EncodeError> {
-        let mut priority = sys::CUlaunchAttribute {
-            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY,
-            pad: [0; _],
-            value: sys::CUlaunchAttributeValue { priority: self.gpu.highest_priority() },
-        };
-        let status = launch.described(|launch| {
-            let config = sys::CUlaunchConfig {
-                gridDimX: launch.gridDimX,
-                gridDimY: launch.gridDimY,
-                gridDimZ: launch.gridDimZ,
-                blockDimX: launch.blockDimX,
-                blockDimY: launch.blockDimY,
-                blockDimZ: launch.blockDimZ,
-                sharedMemBytes: launch.sharedMemBytes,
-                hStream: self.raw(),
-                attrs: &raw mut priority,
-                numAttrs: 1,
-            };
-            // SAFETY: all handles are live. The driver copies the parameters, whose types in abi.rs are the kernels'.
-            unsafe { sys::cuLaunchKernelEx(&config, launch.func, launch.kernelParams, launch.extra) }
+    pub fn launch(&self, _: &Current, launch: Launch) -> Result<(), EncodeError> {
+        let Shape { grid: [x, y, z], threads, shared_bytes } = launch.shape;
+        // SAFETY: all handles are live. The driver copies the parameters, whose types in abi.rs are the kernels'.
+        let status = launch.described(|node| unsafe {
+            sys::cuLaunchKernel(
+                node.func,
+                x,
+                y,
+                z,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                self.raw(),
+                node.kernelParams,
+                node.extra,
+            )
         });
         check("launch a kernel", status)
     }

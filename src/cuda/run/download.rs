@@ -1,7 +1,7 @@
 //! Brings a batch's packets into the buffers that go downstream.
 //!
-//! With fixed steps a kernel follows the others, and writes into chunks of a guessed size. What it
-//! leaves is copied once the host has read the sizes.
+//! As a rule they are copied once the host has read their sizes. A lone batch saves that round trip: a kernel
+//! writes them into chunks of a guessed size. Beside other batches, it would slow their kernels by more.
 
 use std::time::Instant;
 
@@ -14,11 +14,9 @@ use crate::cuda::output::Lent;
 use crate::cuda::timeline::Mark;
 use crate::engine::EncodeError;
 
-/// These keep the link full, and leave the other multiprocessors to other batches.
+/// These keep the link full.
 const THREAD_BLOCKS: u32 = 4;
 const THREADS: u32 = 256;
-/// The kernel slows other batches' kernels. Up to this size, a copy for each part costs more.
-const SMALL_PART_BYTES: usize = 512 << 10;
 
 impl Run<'_> {
     /// The bytes of a chunk that are not for packets. The kernel writes whole units.
@@ -34,22 +32,12 @@ impl Run<'_> {
         self.shared.output.take(&self.shared.gpu, self.margins() + bytes, &mut self.tally.host.allocation)
     }
 
-    fn in_turn(&mut self, queue: impl FnOnce(&Self) -> Result<(), EncodeError>) -> Result<(), EncodeError> {
-        if self.batch.alone {
-            queue(self)?;
-        } else {
-            self.tally.barriers += 1;
-            self.shared.downlink.take_turn(&self.shared.gpu, self.current, &self.lane.stream, || queue(self))?;
-        }
-        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)
-    }
-
     /// Queues the kernel, for the parts that get a pinned chunk.
     pub(super) fn download_early(&mut self) -> Result<(), EncodeError> {
-        let pays = |&bytes: &usize| self.has_fixed_steps() && (self.batch.alone || bytes <= SMALL_PART_BYTES);
-        let Some(likely_bytes) = self.shared.output.likely_bytes().filter(pays) else {
+        let likely_bytes = self.shared.output.likely_bytes();
+        if !self.batch.alone || !self.has_fixed_steps() || likely_bytes == 0 {
             return Ok(());
-        };
+        }
         let mut launch = abi::DownloadLaunch::default();
         for (part, destination) in self.batch.parts.iter().zip(&mut launch.destinations) {
             let most_bytes = self.program.layout.span(&part.tiles).1.output as usize;
@@ -57,18 +45,18 @@ impl Run<'_> {
             let address = chunk.address() + Body::headroom(&self.batch.plan) as u64;
             *destination = abi::Destination { address, chunks: self.room_in(&chunk) as u64 / UNIT };
             self.tally.early.push_back(chunk);
+            self.tally.likely_bytes += likely_bytes.min(most_bytes) as u64;
         }
         let parts = self.tally.early.len() as u32;
         if parts == 0 {
             return Ok(());
         }
         self.tally.dispatches += 1;
-        self.in_turn(|run| {
-            let shape = Shape { grid: [THREAD_BLOCKS.div_ceil(parts), parts, 1], threads: THREADS, shared_bytes: 0 };
-            let parameters = [bytemuck::bytes_of(&run.buffers.tables), bytemuck::bytes_of(&launch)];
-            let kernel = run.program.kernels.download_packets;
-            run.lane.stream.launch_urgently(run.current, Launch { kernel, shape, parameters })
-        })
+        let shape = Shape { grid: [THREAD_BLOCKS.div_ceil(parts), parts, 1], threads: THREADS, shared_bytes: 0 };
+        let parameters = [bytemuck::bytes_of(&self.buffers.tables), bytemuck::bytes_of(&launch)];
+        let kernel = self.program.kernels.download_packets;
+        self.lane.stream.launch(self.current, Launch { kernel, shape, parameters })?;
+        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)
     }
 
     /// Every part's packets are measured. Afterwards the stream is idle, and all marks are read.
@@ -87,14 +75,24 @@ impl Run<'_> {
         if !self.has_fixed_steps() {
             self.launch(Round::Gather, |script| script.gather())?;
         }
-        self.in_turn(|run| {
-            let copies = run.buffers.placed.parts.iter().zip(bodies).zip(missing).filter(|&(_, bytes)| bytes > 0);
-            copies.into_iter().try_for_each(|((part, body), bytes)| {
-                let room = &mut (*body.storage).as_mut()[Body::headroom(&run.batch.plan)..][..bytes];
-                run.lane.stream.download(run.current, part.output, room)
-            })
-        })?;
+        self.queue_copies(bodies, &missing)?;
+        self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)?;
         self.await_copy(resumed, missing_bytes)
+    }
+
+    fn queue_copies(&mut self, bodies: &mut [Body], sizes: &[usize]) -> Result<(), EncodeError> {
+        let (current, stream, headroom) = (self.current, &self.lane.stream, Body::headroom(&self.batch.plan));
+        let mut copies = self.buffers.placed.parts.iter().zip(bodies).zip(sizes).filter(|&(_, &bytes)| bytes > 0);
+        let mut copy_all = || {
+            copies.try_for_each(|((part, body), &bytes)| {
+                stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
+            })
+        };
+        if self.batch.alone {
+            return copy_all();
+        }
+        self.tally.barriers += 1;
+        self.shared.downlink.take_turn(&self.shared.gpu, current, stream, copy_all)
     }
 
     fn await_copy(&mut self, began: Instant, bytes: u64) -> Result<(), EncodeError> {

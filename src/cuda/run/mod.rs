@@ -49,6 +49,8 @@ pub struct Tally {
     bytes_downloaded: u64,
     /// The chunks that a kernel downloads the first parts into.
     early: VecDeque<Lent>,
+    /// The guess at what it writes.
+    likely_bytes: u64,
     /// Set once the batch is under way.
     submit: Option<Instant>,
 }
@@ -109,6 +111,7 @@ impl<'a> Run<'a> {
         let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded() as u64);
         if self.buffers.placed.pageable.is_empty() {
             self.waiter.expect_copy(submit, bytes_uploaded);
+            self.waiter.expect_download(self.tally.likely_bytes);
         } else {
             self.waiter.follow_staging(self.tally.host.staging);
         }
