@@ -188,7 +188,7 @@ impl VideoEncoderImpl for Htj2kEnc {
             EventView::FlushStop(_) => stream.end_flush(),
             // The base class would hold these until another frame comes, which stalls muxers.
             EventView::Gap(_) | EventView::SegmentDone(_) | EventView::StreamGroupDone(_) => {
-                stream.drain();
+                stream.drain(&element);
                 release_held_events(&element);
                 return element.src_pad().push_event(event);
             }
@@ -199,7 +199,7 @@ impl VideoEncoderImpl for Htj2kEnc {
 
     fn sink_query(&self, query: &mut gst::QueryRef) -> bool {
         match query.view_mut() {
-            QueryViewMut::Drain(_) => self.stream().into_iter().for_each(|stream| stream.drain()),
+            QueryViewMut::Drain(_) => self.stream().into_iter().for_each(|stream| stream.drain(&self.obj())),
             QueryViewMut::Context(query) if query.context_type() == CONTEXT_TYPE => {
                 let choice = Choice::new(&self.properties());
                 if let Some(context) = choice.context_for_upstream(&self.obj()) {

@@ -72,7 +72,7 @@ impl Stream {
 
     pub fn set_caps(&self, element: &Htj2kEnc, caps: &gst::CapsRef, properties: &Properties) {
         // In a flush nothing is left to drain, and the caps still count.
-        self.drain();
+        self.drain(element);
         let target = Target { element, engine: &self.engine };
         let result = logging::with_tracing(|| self.feed.lock().unwrap().set_caps(target, caps, properties));
         if let Err(error) = result {
@@ -98,19 +98,21 @@ impl Stream {
             Err(Failure::Flow(flow)) if !output.has_failed() => Err(flow),
             Err(failure) => {
                 // The frames before a bad one are not lost.
-                self.drain();
+                self.drain(element);
                 output.fail(element, &failure);
                 Err(AFTER_FAILURE)
             }
         }
     }
 
-    pub fn drain(&self) {
+    /// Afterwards every frame is out, and its message too.
+    pub fn drain(&self, element: &Htj2kEnc) {
         self.engine.drain().ok();
+        self.post_reports(element);
     }
 
     pub fn finish(&self, element: &Htj2kEnc) {
-        self.drain();
+        self.drain(element);
         // No further frame can take these upstream, whose part it is to report them.
         if let Some(flow @ (FlowError::NotLinked | FlowError::NotNegotiated)) = self.engine.output().take_refusal() {
             gst::element_error!(element, gst::StreamError::Failed, ("Downstream has refused the last frames: {flow}"));

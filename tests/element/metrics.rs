@@ -226,6 +226,20 @@ fn posting_stops_at_4096_unread_messages_until_some_are_read() {
     assert_eq!(rig.frame_reports().iter().map(|report| report.frame_index).collect::<Vec<_>>(), [4200]);
 }
 
+/// Frames this small follow each other closely enough for their messages to be put off.
+#[test]
+fn a_bursts_messages_all_come_in_order_with_no_frame_or_event_after_it() {
+    let picture = picture("GRAY8", 4, 4, 7);
+    let (rig, buffer) = (Rig::new("stats-interval=3600000", &caps_of(&picture, "")), buffer_of(&picture, 0));
+    (0..500).for_each(|index| rig.push(stamped(buffer.copy(), index)));
+    let mut indices = Vec::new();
+    eventually("the last message", || {
+        indices.extend(rig.frame_reports().iter().map(|report| report.frame_index));
+        (indices.len() >= 500).then_some(())
+    });
+    assert!(indices.into_iter().eq(0..500));
+}
+
 #[test]
 fn frame_reports_reach_the_debug_log_without_a_global_subscriber() {
     let picture = picture("GRAY8", 16, 16, 8);
