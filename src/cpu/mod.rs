@@ -76,6 +76,10 @@ impl Backend for CpuBackend {
         "cpu"
     }
 
+    fn is_host(&self) -> bool {
+        true
+    }
+
     fn device(&self) -> String {
         let instruction_set = self.instruction_set.as_ref().map_or("no instruction set", |set| set.name);
         format!("{} CPU, {instruction_set}, threads={}", std::env::consts::ARCH, self.most_workers())

@@ -1,6 +1,7 @@
 //! The CUDA back end. It turns a plan into tables, and the kernels in kernels/ carry them out.
 
 mod abi;
+mod cache;
 mod codes;
 mod driver;
 mod graphs;
@@ -89,6 +90,10 @@ impl Shared {
 impl Backend for CudaBackend {
     fn name(&self) -> &'static str {
         "cuda"
+    }
+
+    fn is_host(&self) -> bool {
+        false
     }
 
     fn device(&self) -> String {

@@ -6,12 +6,12 @@
 
 use std::array::from_fn;
 
+use super::cache::{Chunk, StreamingWriter, prefetch};
 use super::driver::HostRows;
 use crate::codec::Format;
 
-const CHUNK_BYTES: usize = 16;
+const CHUNK_BYTES: usize = size_of::<Chunk>();
 const CHUNKS_A_CACHE_LINE: usize = 4;
-type Chunk = [u16; CHUNK_BYTES / 2];
 
 #[derive(Clone, Copy)]
 pub struct Packing {
@@ -63,7 +63,7 @@ fn stage_groups<const IN: usize, const OUT: usize>(
     combine: impl Fn([Chunk; IN]) -> [Chunk; OUT],
 ) {
     let columns: &mut [[Chunk; OUT]] = bytemuck::cast_slice_mut(staged);
-    let (whole_chunks, mut writer) = (rows.row_bytes / CHUNK_BYTES, Writer);
+    let (whole_chunks, mut writer) = (rows.row_bytes / CHUNK_BYTES, StreamingWriter);
     for (group, columns) in columns.chunks_exact_mut(rows.row_bytes.div_ceil(CHUNK_BYTES)).enumerate() {
         // The last row stands in for those that the last group lacks.
         let row =
@@ -71,10 +71,9 @@ fn stage_groups<const IN: usize, const OUT: usize>(
         let lines: [_; IN] = from_fn(|index| row(index).as_chunks::<CHUNK_BYTES>());
         let (whole, rest) = columns.split_at_mut(whole_chunks);
         for (x, column) in whole.iter_mut().enumerate() {
+            // The core's own guesses stop at each page.
             if x % CHUNKS_A_CACHE_LINE == 0 {
-                lines
-                    .iter()
-                    .for_each(|(chunks, _)| Writer::announce(chunks[x].as_ptr().wrapping_add(IN * rows.stride)));
+                lines.iter().for_each(|(chunks, _)| prefetch(chunks[x].as_ptr().wrapping_add(IN * rows.stride)));
             }
             writer.write(column, combine(from_fn(|index| bytemuck::cast(lines[index].0[x]))));
         }
@@ -82,47 +81,5 @@ fn stage_groups<const IN: usize, const OUT: usize>(
             let padded = |rest: &[u8]| from_fn::<u8, CHUNK_BYTES, _>(|byte| rest.get(byte).copied().unwrap_or(0));
             writer.write(column, combine(lines.map(|(_, rest)| bytemuck::cast(padded(rest)))));
         }
-    }
-}
-
-/// Writes past the cache, since the GPU reads slowly what lies in a core's own. Dropping it ends the writes.
-struct Writer;
-
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-mod streaming {
-    use std::arch::x86_64::{__m128i, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
-
-    use super::{Chunk, Writer};
-
-    impl Writer {
-        /// Starts a line of the next group on its way, since the core's own guesses stop at each page.
-        pub(super) fn announce(address: *const u8) {
-            // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
-        }
-
-        pub(super) fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
-            for (to, chunk) in bytemuck::cast_slice_mut::<Chunk, __m128i>(to).iter_mut().zip(chunks) {
-                // SAFETY: `to` is aligned and ours, and the fence comes before any other use of it.
-                unsafe { _mm_stream_si128(to, bytemuck::cast(chunk)) };
-            }
-        }
-    }
-
-    impl Drop for Writer {
-        fn drop(&mut self) {
-            // SAFETY: every x86-64 has SSE.
-            unsafe { _mm_sfence() };
-        }
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl Writer {
-    fn announce(_: *const u8) {}
-
-    fn write<const COUNT: usize>(&mut self, to: &mut [Chunk; COUNT], chunks: [Chunk; COUNT]) {
-        *to = chunks;
     }
 }

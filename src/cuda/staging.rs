@@ -1,10 +1,12 @@
 //! Uploads ordinary memory, which the driver would move at a sixth of the link's speed.
 //!
-//! Several threads copy it to pinned memory in slices, and each slice sets off as soon as it is there.
+//! Several threads copy it to pinned memory in slices, which set off while later ones are being staged.
 //! Only the calling thread talks to the driver, whose lock would put the others to sleep.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
+
+use itertools::Itertools;
 
 use super::abi::{self, UNIT};
 use super::driver::{Current, HostRows, Launch, Shape, Stream};
@@ -15,9 +17,11 @@ use super::upload::Transfer;
 use crate::engine::EncodeError;
 use crate::workers;
 
-/// Slices are small enough to start the link early, and large enough to keep it full.
+/// Slices are small enough to start the link early, and to share the work evenly.
 const SLICES_A_BATCH: usize = 32;
 const SLICE_BYTES: RangeInclusive<usize> = 256 << 10..=2 << 20;
+/// The link idles for about 4 µs between copies. So where other batches keep it busy, slices wait to go together.
+const JOINED_BYTES: usize = 8 << 20;
 /// More threads than this only compete for the memory bus.
 const MOST_THREADS: usize = 6;
 const UNPACK_THREADS: u32 = 128;
@@ -29,22 +33,22 @@ pub fn stage_and_upload(
     transfers: &[Transfer],
     mut staging: &mut [u8],
     threads: usize,
+    alone: bool,
 ) -> Result<(), EncodeError> {
     let bytes: usize = transfers.iter().map(Transfer::size).sum();
     let slice_bytes = (bytes / SLICES_A_BATCH).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end());
-    let slices = transfers.iter().flat_map(|&transfer| slices(transfer, slice_bytes));
-    let slices: Vec<_> = slices
-        .map(|slice| (staging.split_off_mut(..slice.transfer.size()).expect("staging holds every transfer"), slice))
-        .collect();
+    let slices: Vec<_> = transfers.iter().flat_map(|&transfer| slices(transfer, slice_bytes)).collect();
     let pool = workers::pool()?;
     let threads = if threads == 0 { pool.current_num_threads() } else { threads };
     let helpers = threads.min(MOST_THREADS).min(slices.len()) - 1;
 
-    let slices = Mutex::new(slices.into_iter());
+    let unstaged = Mutex::new(slices.iter().enumerate().map(|(index, Slice { transfer, .. })| {
+        (index, transfer, staging.split_off_mut(..transfer.size()).expect("staging holds every transfer"))
+    }));
     let stage_next = || {
-        let (staged, Slice { transfer, address }) = lock(&slices).next()?;
+        let (index, transfer, staged) = lock(&unstaged).next()?;
         packing::stage(transfer.rows, transfer.packed.map(|(packing, _)| packing), staged);
-        Some((&*staged, address))
+        Some((index, &*staged))
     };
     let (done, ready) = crossbeam_channel::unbounded();
     pool.in_place_scope(|scope| {
@@ -52,7 +56,25 @@ pub fn stage_and_upload(
             scope.spawn(move |_| _ = std::iter::from_fn(stage_next).try_for_each(|staged| done.send(staged)));
         }
         let next = || ready.try_recv().ok().or_else(stage_next).or_else(|| ready.recv().ok());
-        std::iter::from_fn(next).try_for_each(|(staged, address)| stream.upload(current, staged, address))
+        let mut copies = copies(&slices, if alone { 0 } else { JOINED_BYTES }).peekable();
+        let mut staged: Vec<&[u8]> = vec![&[]; slices.len()];
+        for (index, bytes) in std::iter::from_fn(next) {
+            staged[index] = bytes;
+            while let Some(copy) = copies.next_if(|copy| staged[copy.clone()].iter().all(|bytes| !bytes.is_empty())) {
+                stream.upload_adjacent(current, &staged[copy.clone()], slices[copy.start].address)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Runs of slices that lie end to end on the GPU. Each is one slice, or at most `most_bytes`.
+fn copies(slices: &[Slice], most_bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = |slice: &Slice| slice.address + slice.transfer.size() as u64;
+    (0..slices.len()).map(|index| index..index + 1).coalesce(move |run, next| {
+        let (first, last, added) = (&slices[run.start], &slices[run.end - 1], &slices[next.start]);
+        let joins = end(last) == added.address && end(added) - first.address <= most_bytes as u64;
+        if joins { Ok(run.start..next.end) } else { Err((run, next)) }
     })
 }
 

@@ -129,6 +129,9 @@ pub trait Backend: Send + Sync {
     /// `cuda` or `cpu`.
     fn name(&self) -> &'static str;
 
+    /// Whether it works on the host, where it must be able to read every picture.
+    fn is_host(&self) -> bool;
+
     /// The hardware, in words.
     fn device(&self) -> String;
 

@@ -76,7 +76,7 @@ impl Job {
     }
 
     fn encode(&mut self, outcomes: &mut Vec<(u64, Outcome)>) -> Result<Measurements, EncodeError> {
-        if self.placement.backend == "cpu" {
+        if self.backend.is_host() {
             self.drop_unreadable(outcomes)?;
         }
         // A slot that fails is not put back.

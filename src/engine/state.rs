@@ -99,7 +99,7 @@ impl<Tag> State<Tag> {
 
     /// Whether a batch would have the GPU to itself, so that only a thread's wake-up would delay it.
     pub fn gpu_is_idle(&self) -> bool {
-        self.batches_in_flight == 0 && self.backends.active.name() != "cpu"
+        self.batches_in_flight == 0 && !self.backends.active.is_host()
     }
 
     pub fn can_deliver(&self) -> bool {

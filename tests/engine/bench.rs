@@ -79,6 +79,10 @@ impl Backend for Steered {
         "cuda"
     }
 
+    fn is_host(&self) -> bool {
+        false
+    }
+
     fn device(&self) -> String {
         "a stand-in".into()
     }

@@ -167,7 +167,7 @@ impl<'a> Run<'a> {
         }
         if !placed.pageable.is_empty() {
             let began = Instant::now();
-            stage_and_upload(current, stream, &placed.pageable, staging, self.shared.threads)?;
+            stage_and_upload(current, stream, &placed.pageable, staging, self.shared.threads, self.batch.alone)?;
             self.tally.host.staging = began.elapsed();
             self.tally.dispatches += unpack(current, stream, self.program, &placed.pageable)?;
         }
