@@ -67,7 +67,6 @@ impl<O: Output> Engine<O> {
         let shared = Arc::new(Shared {
             output,
             inner: Mutex::new(Inner { state: State::new(backends), threads }),
-            work_arrived: Condvar::new(),
             caller_can_go_on: Condvar::new(),
             handles: Mutex::default(),
             logging: tracing::dispatcher::get_default(Clone::clone),
@@ -149,8 +148,10 @@ impl<O: Output> Engine<O> {
     /// Halts, and waits for the threads to end.
     pub fn close(&self) {
         self.halt();
-        self.shared.lock().state.closed = true;
-        self.shared.work_arrived.notify_all();
+        let mut guard = self.shared.lock();
+        guard.state.closed = true;
+        guard.threads.idle.drain(..).for_each(|thread| thread.notify_one());
+        drop(guard);
         // The output can hold the last reference to the engine's owner, and so end up here.
         let own = std::thread::current().id();
         while let Some(handle) = { self.shared.handles.lock().unwrap().pop() } {

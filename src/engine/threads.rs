@@ -16,7 +16,6 @@ use super::{Notice, Output, guarded};
 pub(super) struct Shared<O: Output> {
     pub output: O,
     pub inner: Mutex<Inner<O::Tag>>,
-    pub work_arrived: Condvar,
     /// There is room in the queue, or it is empty, or the engine has halted.
     pub caller_can_go_on: Condvar,
     pub handles: Mutex<Vec<JoinHandle<()>>>,
@@ -44,7 +43,8 @@ fn receive(handed: &Handed) -> (Job, Ticket) {
 #[derive(Default)]
 pub(super) struct Threads {
     pub count: usize,
-    idle: usize,
+    /// What each idle thread waits on. The latest is woken first, since its core's caches still hold the work.
+    pub idle: Vec<Arc<Condvar>>,
     /// A thread has been told of work, and has not yet looked.
     waking: bool,
     /// A batch for a thread to complete, which the caller keeps locked until it has started it.
@@ -65,9 +65,9 @@ impl<O: Output> Shared<O> {
     pub fn release(self: &Arc<Self>, mut guard: Guard<O>) {
         let Inner { state, threads } = &mut *guard;
         let has_work = !threads.waking && (threads.started.is_some() || state.can_encode() || state.can_deliver());
-        let (wake, spawn) =
-            (has_work && threads.idle > 0, has_work && threads.idle == 0 && threads.count <= state.limits.slots);
-        threads.waking |= wake || spawn;
+        let woken = threads.idle.pop_if(|_| has_work);
+        let spawn = has_work && woken.is_none() && threads.count <= state.limits.slots;
+        threads.waking |= woken.is_some() || spawn;
         threads.count += usize::from(spawn);
 
         // With room for less than a batch, a slow output would get a wake-up and a batch for each picture.
@@ -79,16 +79,16 @@ impl<O: Output> Shared<O> {
         }
         drop(guard);
 
-        if wake {
-            self.work_arrived.notify_one();
+        if let Some(thread) = woken {
+            thread.notify_one();
         }
         if wake_caller {
             self.caller_can_go_on.notify_all();
         }
         // The threads that exist can do all the work, with less overlap.
         if spawn && self.spawn().is_err() {
-            self.lock().threads.waking = false;
-            self.work_arrived.notify_one();
+            let threads = &mut self.lock().threads;
+            threads.waking = threads.idle.pop().inspect(|thread| thread.notify_one()).is_some();
         }
     }
 
@@ -113,7 +113,7 @@ impl<O: Output> Shared<O> {
     }
 
     fn serve(self: &Arc<Self>) {
-        let mut guard = self.lock();
+        let (mut guard, work_arrived) = (self.lock(), Arc::new(Condvar::new()));
         guard.threads.waking = false;
         while !guard.state.closed || guard.threads.started.is_some() {
             // With a backlog the slots come first, and another thread is woken to deliver.
@@ -129,9 +129,11 @@ impl<O: Output> Shared<O> {
             } else if guard.state.can_deliver() {
                 self.deliver(guard)
             } else {
-                guard.threads.idle += 1;
-                guard = self.work_arrived.wait(guard).unwrap();
-                guard.threads.idle -= 1;
+                guard.threads.idle.push(work_arrived.clone());
+                let is_idle = |inner: &mut Inner<O::Tag>| {
+                    inner.threads.idle.iter().any(|listed| Arc::ptr_eq(listed, &work_arrived))
+                };
+                guard = work_arrived.wait_while(guard, is_idle).unwrap();
                 guard.threads.waking = false;
                 guard
             };
