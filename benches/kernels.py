@@ -41,6 +41,8 @@ def main() -> None:
     counted = int(sum(report["dispatch-count"] for report in reports))
     print(f"launches: {counted} on the bus, {len(profiled)} in ncu")
 
+    # The first frame has no size to guess from, and so no download kernel.
+    reports, profiled = reports[1:], profiled[int(reports[0]["dispatch-count"]) :]
     a_frame = len(profiled) // len(reports)
     kernels = []
     for place in range(a_frame):

@@ -14,7 +14,7 @@ struct DownloadLaunch {
     Destination destinations[MAX_BATCH_PARTS];
 };
 
-extern "C" __global__ void download_packets(Tables tables, DownloadLaunch launch) {
+extern "C" __global__ void download_output(Tables tables, DownloadLaunch launch) {
     constexpr u32 AT_ONCE = 4;
     const Part part = tables.part(blockIdx.y);
     const Destination to = launch.destinations[blockIdx.y];

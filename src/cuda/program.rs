@@ -35,7 +35,7 @@ pub struct Kernels {
     pub write_packet_headers: Kernel,
     pub place_packets: Kernel,
     pub gather_packets: Kernel,
-    pub download_packets: Kernel,
+    pub download_output: Kernel,
     _module: Arc<Module>,
 }
 
@@ -94,7 +94,7 @@ impl Kernels {
             write_packet_headers: module.kernel("write_packet_headers")?,
             place_packets: module.kernel("place_packets")?,
             gather_packets: module.kernel("gather_packets")?,
-            download_packets: module.kernel("download_packets")?,
+            download_output: module.kernel("download_output")?,
             _module: module,
         })
     }

@@ -109,7 +109,8 @@ template <class... Parameters> Kernel described(void (*function)(Parameters...))
 const std::map<std::string, Kernel> KERNELS = {
     VARIANTS(wavelet),          VARIANTS(colour_wavelet),  VARIANTS(code_blocks),
     KERNEL(place_packets),      KERNEL(fetch_description), KERNEL(sample_blocks_narrow),
-    KERNEL(sample_blocks_wide), KERNEL(gather_packets),    KERNEL(write_packet_headers), KERNEL(download_packets), KERNEL(unpack_rows),
+    KERNEL(sample_blocks_wide), KERNEL(gather_packets),    KERNEL(write_packet_headers),
+    KERNEL(download_output),    KERNEL(unpack_rows),
 };
 
 }  // namespace

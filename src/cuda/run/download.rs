@@ -54,7 +54,7 @@ impl Run<'_> {
         self.tally.dispatches += 1;
         let shape = Shape { grid: [THREAD_BLOCKS.div_ceil(parts), parts, 1], threads: THREADS, shared_bytes: 0 };
         let parameters = [bytemuck::bytes_of(&self.buffers.tables), bytemuck::bytes_of(&launch)];
-        let kernel = self.program.kernels.download_packets;
+        let kernel = self.program.kernels.download_output;
         self.lane.stream.launch(self.current, Launch { kernel, shape, parameters })?;
         self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)
     }
