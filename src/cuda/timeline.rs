@@ -75,15 +75,10 @@ impl Timeline {
 
     /// Waits for the marks that come before `end`, or for all. Each is read while the GPU goes on to the next.
     pub fn follow(&mut self, current: &Current, waiter: &mut Waiter, end: Option<Mark>) -> Result<(), EncodeError> {
-        while let Some((mark, mut not_before)) = self.pending.front().copied().filter(|&(mark, _)| Some(mark) != end) {
+        while let Some((mark, queued)) = self.pending.front().copied().filter(|&(mark, _)| Some(mark) != end) {
             self.pending.pop_front();
-            let at = waiter.until(|| {
-                let asked = Instant::now();
-                let at = self.event(mark).since(current, self.event(Mark::Start))?;
-                not_before = if at.is_none() { asked } else { not_before };
-                Ok(at)
-            })?;
-            let at = at.max(self.reached);
+            let not_before = waiter.until(|| self.event(mark).has_happened(current))?.unwrap_or(queued);
+            let at = self.event(mark).since(current, self.event(Mark::Start))?.max(self.reached);
             self.spent[mark as usize] += at - std::mem::replace(&mut self.reached, at);
             // That ties the GPU's clock to the host's anew for each batch, so nothing drifts.
             self.start = not_before.checked_sub(at).map_or(self.start, |start| start.max(self.start));

@@ -63,17 +63,17 @@ impl<'a> Waiter<'a> {
     }
 
     pub fn until_idle(&mut self, current: &Current, stream: &Stream) -> Result<(), EncodeError> {
-        self.until(|| Ok(stream.is_idle(current)?.then_some(())))
+        self.until(|| stream.is_idle(current)).map(drop)
     }
 
-    pub fn until<T>(&mut self, mut poll: impl FnMut() -> Result<Option<T>, EncodeError>) -> Result<T, EncodeError> {
+    /// Returns the last time at which it was not yet done, if there was one.
+    pub fn until(&mut self, is_done: impl Fn() -> Result<bool, EncodeError>) -> Result<Option<Instant>, EncodeError> {
         let called = Instant::now();
         std::thread::sleep(self.not_before.saturating_duration_since(called + SLEEP_OVERSHOOT));
         let start = Instant::now();
-        let answer = loop {
-            if let Some(answer) = poll()? {
-                break answer;
-            }
+        let (mut asked, mut last_refused) = (start, None);
+        while !is_done()? {
+            last_refused = Some(asked);
             match called.elapsed() {
                 _ if start.elapsed() < self.spin_left => std::hint::spin_loop(),
                 waited if waited < DEADLINE => std::thread::sleep((waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)),
@@ -83,9 +83,10 @@ impl<'a> Waiter<'a> {
                     return Err(EncodeError::Device { cause, recoverable: false });
                 }
             }
-        };
+            asked = Instant::now();
+        }
         self.spin_left = self.spin_left.saturating_sub(start.elapsed());
         self.waited += called.elapsed();
-        Ok(answer)
+        Ok(last_refused)
     }
 }

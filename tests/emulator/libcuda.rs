@@ -322,10 +322,16 @@ exports! {
         in_context(|machine| machine.queue(stream, launch.work()?))
     }
 
-    fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) -> u32 {
+    fn cuEventQuery(event: usize) -> u32 {
         in_context(|machine| {
             machine.injected_status().map_or(Ok(()), Err)?;
-            machine.reach(end);
+            machine.reach(event);
+            Ok(())
+        })
+    }
+
+    fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) -> u32 {
+        in_context(|machine| {
             let (start, end) = machine.events[&start].zip(machine.events[&end]).ok_or(NOT_READY)?;
             *milliseconds = (end - start).as_secs_f32() * 1000.0;
             Ok(())

@@ -171,12 +171,17 @@ impl Event {
         check("record an event", unsafe { sys::cuEventRecord(self.raw(), stream as sys::CUstream) })
     }
 
-    /// `None` until both events have happened.
-    pub fn since(&self, _: &Current, earlier: &Event) -> Result<Option<Duration>, EncodeError> {
+    pub fn has_happened(&self, _: &Current) -> Result<bool, EncodeError> {
+        // SAFETY: the handle is live.
+        is_done(unsafe { sys::cuEventQuery(self.raw()) })
+    }
+
+    /// Both events have happened.
+    pub fn since(&self, _: &Current, earlier: &Event) -> Result<Duration, EncodeError> {
         let mut milliseconds = 0.0;
         // SAFETY: both handles are live.
-        let has_happened = is_done(unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) })?;
-        Ok(has_happened.then(|| Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default()))
+        check("time its work", unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
     }
 }
 
