@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod cuda;
 pub mod element;
 pub mod engine;
+mod factory;
 pub mod metrics;
 pub mod rtp;
 pub mod workers;

@@ -5,7 +5,7 @@ use super::settings::WHOLE_RESOLUTION;
 use super::{BandStep, Plan, Steps, TILE_PART_HEADER_BYTES, Wavelet};
 
 pub const SOC: u16 = 0xFF4F;
-const CAP: u16 = 0xFF50;
+pub const CAP: u16 = 0xFF50;
 pub const SIZ: u16 = 0xFF51;
 pub const COD: u16 = 0xFF52;
 pub const COC: u16 = 0xFF53;
@@ -23,6 +23,8 @@ pub const SOP: u16 = 0xFF91;
 pub const EPH: u16 = 0xFF92;
 pub const SOD: u16 = 0xFF93;
 pub const EOC: [u8; 2] = [0xFF, 0xD9];
+/// What every codestream starts with.
+pub const SIGNATURE: &[u8] = [SOC.to_be_bytes(), SIZ.to_be_bytes()].as_flattened();
 
 /// The smallest COM segment.
 const LEAST_PADDING: usize = 7;

@@ -20,12 +20,6 @@ static KNOWN: LazyLock<Vec<&Format>> = LazyLock::new(|| {
     FORMATS.iter().filter(|format| VideoFormat::from_string(format.name) != VideoFormat::Unknown).collect()
 });
 
-pub fn pad_templates(sink: gst::Caps, src: gst::Caps) -> [gst::PadTemplate; 2] {
-    [("sink", gst::PadDirection::Sink, sink), ("src", gst::PadDirection::Src, src)].map(|(name, direction, caps)| {
-        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps).expect("a legal template")
-    })
-}
-
 pub fn sink_template() -> gst::Caps {
     raw(&KNOWN, true)
 }

@@ -15,6 +15,7 @@ use super::logging::CAT;
 use super::properties::{self, Properties};
 use super::stream::{Stream, release_held_events};
 use crate::codec::Mode;
+use crate::factory;
 use crate::metrics::StatsReport;
 
 #[derive(Default)]
@@ -124,7 +125,7 @@ impl ElementImpl for Htj2kEnc {
                 "High-Throughput JPEG 2000 encoder",
                 "Codec/Encoder/Video",
                 "Encodes video to HTJ2K (ISO/IEC 15444-15) on an NVIDIA GPU or the CPU. Lossless unless told otherwise",
-                super::AUTHOR,
+                factory::AUTHOR,
             )
         });
         Some(&METADATA)
@@ -132,7 +133,7 @@ impl ElementImpl for Htj2kEnc {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> =
-            LazyLock::new(|| caps::pad_templates(caps::sink_template(), caps::src_template()));
+            LazyLock::new(|| factory::pad_templates(caps::sink_template(), caps::src_template()));
         &*TEMPLATES
     }
 

@@ -24,8 +24,6 @@ mod typefind;
 use gst::glib;
 use gst::prelude::*;
 
-const AUTHOR: &str = "The gst-plugin-htj2k project";
-
 glib::wrapper! {
     pub struct Htj2kEnc(ObjectSubclass<imp::Htj2kEnc>) @extends gst_video::VideoEncoder, gst::Element, gst::Object;
 }

@@ -11,12 +11,10 @@ use gst_video::gst_base;
 use super::caps::{BARE, colour_fields};
 use crate::codec::Colour;
 use crate::codec::geometry::Size;
+use crate::codec::markers::{CAP, COD, SIGNATURE};
 
 const RAW_FILE: &str = "image/x-jphc";
 
-const SOC_AND_SIZ: [u8; 4] = [0xFF, 0x4F, 0xFF, 0x51];
-const CAP: [u8; 2] = [0xFF, 0x50];
-const COD: [u8; 2] = [0xFF, 0x52];
 /// COD is among the first few segments of any real header.
 const MOST_SEGMENTS: usize = 16;
 
@@ -42,7 +40,7 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
 }
 
 fn recognise(find: &mut gst::TypeFind) -> Option<gst::Caps> {
-    let start = find.peek(0, 48).filter(|start| start.starts_with(&SOC_AND_SIZ))?;
+    let start = find.peek(0, 48).filter(|start| start.starts_with(SIGNATURE))?;
     let components = usize::from(u16::from_be_bytes([start[40], start[41]]));
     let chroma = Size::new(start[46].into(), start[47].into());
     segment(find, CAP)?;
@@ -58,11 +56,11 @@ fn recognise(find: &mut gst::TypeFind) -> Option<gst::Caps> {
 }
 
 /// The first bytes of the main header's segment with this marker.
-fn segment(find: &mut gst::TypeFind, marker: [u8; 2]) -> Option<[u8; 9]> {
+fn segment(find: &mut gst::TypeFind, marker: u16) -> Option<[u8; 9]> {
     let mut offset = 2;
     for _ in 0..MOST_SEGMENTS {
         let head: [u8; 9] = find.peek(offset, 9)?.try_into().ok()?;
-        if head.starts_with(&marker) {
+        if head.starts_with(&marker.to_be_bytes()) {
             return Some(head);
         }
         offset += 2 + i64::from(u16::from_be_bytes([head[2], head[3]]));
@@ -78,7 +76,7 @@ mod imp {
     use gst_base::subclass::prelude::*;
 
     use super::*;
-    use crate::element::caps::pad_templates;
+    use crate::factory::{AUTHOR, pad_templates};
 
     #[derive(Default)]
     pub struct Relabel;
@@ -103,7 +101,7 @@ mod imp {
                     "Raw HTJ2K file reader",
                     "Codec/Parser/Video/Image",
                     description,
-                    crate::element::AUTHOR,
+                    AUTHOR,
                 )
             });
             Some(&METADATA)

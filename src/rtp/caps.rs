@@ -24,20 +24,15 @@ const PIXEL_FORMATS: [(&str, &str, [u8; 3]); 9] = [
     ("ycbcr422hlg", "YCbCr-4:2:2", [9, 18, 9]),
 ];
 
-/// Both elements have one pad of each kind.
-pub fn pad_templates(rtp_direction: gst::PadDirection) -> Vec<gst::PadTemplate> {
-    let mut rtp = gst::Caps::builder("application/x-rtp").field("media", "video");
-    if rtp_direction == gst::PadDirection::Src {
-        rtp = rtp.field("payload", gst::IntRange::new(96, 127));
-    }
-    let rtp = rtp.field("clock-rate", CLOCK_RATE as i32).field("encoding-name", ENCODING_NAME).build();
+/// The payloader's adds a payload type.
+pub fn packets_template(payload: Option<gst::IntRange<i32>>) -> gst::Caps {
+    let rtp = gst::Caps::builder("application/x-rtp").field("media", "video").field_if_some("payload", payload);
+    rtp.field("clock-rate", CLOCK_RATE as i32).field("encoding-name", ENCODING_NAME).build()
+}
+
+pub fn codestreams_template() -> gst::Caps {
     // The first tells an encoder that fields are understood here, as they are not by muxers and decoders.
-    let codestreams: gst::Caps = "image/x-jpc, interlace-mode=alternate; image/x-jpc".parse().expect("legal caps");
-    let template = |(name, direction)| {
-        let caps = if direction == rtp_direction { &rtp } else { &codestreams };
-        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, caps).expect("the template is well formed")
-    };
-    [("sink", gst::PadDirection::Sink), ("src", gst::PadDirection::Src)].map(template).into()
+    "image/x-jpc, interlace-mode=alternate; image/x-jpc".parse().expect("legal caps")
 }
 
 fn narrow([primaries, transfer, matrix]: [u8; 3]) -> Colour {

@@ -17,6 +17,7 @@ use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture};
 use super::caps::{self, Session, picture_duration};
 use super::conceal::Ending;
 use super::header::{Header, Scan};
+use crate::factory;
 
 const DEFAULT_MAX_FRAME_SIZE: u32 = 128 << 20;
 
@@ -108,16 +109,16 @@ impl ElementImpl for Depayloader {
                 "RTP JPEG 2000 depayloader (RFC 9828)",
                 "Codec/Depayloader/Network/RTP",
                 "Restores JPEG 2000 codestreams from RTP packets, and conceals lost packets",
-                "The gst-plugin-htj2k project",
+                factory::AUTHOR,
             )
         });
         Some(&METADATA)
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(|| caps::pad_templates(gst::PadDirection::Sink));
-        &TEMPLATES
+        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> =
+            LazyLock::new(|| factory::pad_templates(caps::packets_template(None), caps::codestreams_template()));
+        &*TEMPLATES
     }
 
     fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {

@@ -13,6 +13,7 @@ use super::fragments::{Cutter, Fragment, LEAST_ROOM};
 use super::header::{HEADER_BYTES, Header};
 use super::syntax::{Headers, Malformed};
 use super::timing::{Pacer, Timed, Timeline};
+use crate::factory;
 
 const BOTH_HEADERS_BYTES: usize = rtp_types::RtpPacket::MIN_RTP_PACKET_LEN + HEADER_BYTES;
 /// The packets in a buffer list. A default socket buffer holds about three such bursts.
@@ -69,16 +70,20 @@ impl ElementImpl for Payloader {
                 "RTP JPEG 2000 payloader (RFC 9828)",
                 "Codec/Payloader/Network/RTP",
                 "Puts JPEG 2000 codestreams into RTP packets with resync points",
-                "The gst-plugin-htj2k project",
+                factory::AUTHOR,
             )
         });
         Some(&METADATA)
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(|| caps::pad_templates(gst::PadDirection::Src));
-        &TEMPLATES
+        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> = LazyLock::new(|| {
+            factory::pad_templates(
+                caps::codestreams_template(),
+                caps::packets_template(Some(gst::IntRange::new(96, 127))),
+            )
+        });
+        &*TEMPLATES
     }
 
     fn change_state(&self, transition: gst::StateChange) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {

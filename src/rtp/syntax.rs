@@ -4,7 +4,7 @@ use std::iter;
 use std::ops::Range;
 
 use crate::codec::geometry::{Rect, Size};
-use crate::codec::markers::{COD, EOC, PLT, SIZ, SOC, SOD, SOP, SOT};
+use crate::codec::markers::{COD, EOC, PLT, SIGNATURE, SIZ, SOD, SOP, SOT};
 
 /// With its marker and length.
 pub const SOT_BYTES: usize = 12;
@@ -33,7 +33,7 @@ fn long_word(bytes: &[u8], at: usize) -> Option<u32> {
 }
 
 pub fn starts_codestream(bytes: &[u8]) -> bool {
-    (word(bytes, 0), word(bytes, 2)) == (Some(SOC), Some(SIZ))
+    bytes.starts_with(SIGNATURE)
 }
 
 pub fn starts_with_sop(bytes: &[u8]) -> bool {
