@@ -2,15 +2,28 @@
 
 use gsthtj2k::codec::{Codestream, FORMATS};
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Batch, Part};
+use gsthtj2k::engine::{Backend, Batch, Measurements, Slot};
 use gsthtj2k::metrics::Stage;
 
 use crate::common::cases::{self, Case};
+use crate::common::encode::Job;
 use crate::common::picture::Content;
 
 pub fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
     let first = ours.iter().zip(expected).position(|(a, b)| a != b);
     assert!(ours == expected, "{} bytes for {}, first unequal at {first:?}: {what:?}", ours.len(), expected.len());
+}
+
+/// Encodes the jobs in one batch, and holds each against the CPU's bytes for it alone.
+pub fn check_batch(slot: &mut dyn Slot, jobs: &[&Job], alone: bool) -> Measurements {
+    let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
+    let encoded = slot.encode(&Batch { alone, ..jobs[0].batch(&parts) }).unwrap();
+    assert_eq!(encoded.bodies.len(), jobs.len());
+    for (index, (job, body)) in jobs.iter().zip(encoded.bodies).enumerate() {
+        let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index, alone));
+        assert_same(ours.as_ref(), &job.encode(&CpuBackend::new(1)), what);
+    }
+    encoded.measurements
 }
 
 /// One slot serves all, so each case finds the leavings of the one before in its memory.
@@ -64,12 +77,7 @@ pub fn batches(backend: &dyn Backend, effort: u32) {
     let frames = [(Content::Natural, 90.0), (Content::Noise, 90.0), (Content::Flat(0), 50.0), (Content::Screen, 99.0)];
     let jobs =
         frames.map(|(content, qfactor)| Case::new("NV12", 240 * effort, 136 * effort, content).at(qfactor).job());
-    let parts: Vec<Part> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
-    let bodies = backend.new_slot().unwrap().encode(&jobs[0].batch(&parts)).unwrap().bodies;
-    assert_eq!(bodies.len(), jobs.len());
-    for ((job, body), frame) in jobs.iter().zip(bodies).zip(frames) {
-        assert_same(Codestream::assemble(&job.plan, vec![body]).as_ref(), &job.encode(&CpuBackend::new(1)), frame);
-    }
+    check_batch(&mut *backend.new_slot().unwrap(), &jobs.each_ref(), true);
 }
 
 pub fn profiled_stages(backend: &dyn Backend, effort: u32) {

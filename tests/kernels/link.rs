@@ -1,26 +1,11 @@
 //! What crosses the PCIe link, and that each way across it gives the same bytes.
 
-use gsthtj2k::codec::Codestream;
-use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Batch, Measurements, Slot};
+use gsthtj2k::engine::Backend;
 
 use crate::common::cases::Case;
-use crate::common::encode::Job;
 use crate::common::frame::Layout;
 use crate::common::picture::Content;
-use crate::equal_bytes::assert_same;
-
-/// Encodes the jobs in one batch.
-fn check(slot: &mut dyn Slot, jobs: &[&Job], alone: bool) -> Measurements {
-    let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
-    let encoded = slot.encode(&Batch { alone, ..jobs[0].batch(&parts) }).unwrap();
-    assert_eq!(encoded.bodies.len(), jobs.len());
-    for (index, (job, body)) in jobs.iter().zip(encoded.bodies).enumerate() {
-        let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index, alone));
-        assert_same(ours.as_ref(), &job.encode(&CpuBackend::new(1)), what);
-    }
-    encoded.measurements
-}
+use crate::equal_bytes::check_batch;
 
 /// The luma planes here take several slices, and each format's last group of rows is short.
 pub fn unused_bits_stay_off_the_link(backend: &dyn Backend, _effort: u32) {
@@ -30,7 +15,7 @@ pub fn unused_bits_stay_off_the_link(backend: &dyn Backend, _effort: u32) {
     {
         let job = Case { layout, ..Case::new(format, 640, 350, Content::Natural) }.at(20.0).job();
         for alone in [true, false] {
-            assert_eq!(check(&mut *slot, &[&job], alone).bytes_uploaded, row_bytes * rows, "{format}");
+            assert_eq!(check_batch(&mut *slot, &[&job], alone).bytes_uploaded, row_bytes * rows, "{format}");
         }
     }
 }
@@ -38,14 +23,14 @@ pub fn unused_bits_stay_off_the_link(backend: &dyn Backend, _effort: u32) {
 pub fn frames_that_outgrow_the_guess(backend: &dyn Backend, _effort: u32) {
     let [flat, noise] = [Content::Flat(9), Content::Noise].map(|content| Case::new("GRAY8", 400, 300, content).job());
     let mut slot = backend.new_slot().unwrap();
-    let unguessed = check(&mut *slot, &[&flat], true);
-    let guessed = check(&mut *slot, &[&flat], true);
+    let unguessed = check_batch(&mut *slot, &[&flat], true);
+    let guessed = check_batch(&mut *slot, &[&flat], true);
     assert_eq!(guessed.dispatches, unguessed.dispatches + 1);
     assert_eq!(guessed.bytes_downloaded, unguessed.bytes_downloaded);
 
-    let outgrown = check(&mut *slot, &[&flat, &noise, &flat], true);
+    let outgrown = check_batch(&mut *slot, &[&flat, &noise, &flat], true);
     assert!(outgrown.bytes_downloaded > 64 << 10, "more than the smallest chunk holds");
     for alone in [true, false] {
-        assert_eq!(check(&mut *slot, &[&noise, &flat, &flat], alone).bytes_downloaded, outgrown.bytes_downloaded);
+        assert_eq!(check_batch(&mut *slot, &[&noise, &flat, &flat], alone).bytes_downloaded, outgrown.bytes_downloaded);
     }
 }

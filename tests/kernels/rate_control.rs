@@ -1,12 +1,12 @@
 //! A trial that gave other numbers than the CPU's would lead to other steps, and so to other bytes.
 
-use gsthtj2k::codec::{Codestream, Preset};
+use gsthtj2k::codec::Preset;
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::Backend;
 
 use crate::common::cases::{Case, random_capped};
 use crate::common::picture::Content;
-use crate::equal_bytes::assert_same;
+use crate::equal_bytes::{assert_same, check_batch};
 
 pub fn random_caps(backend: &dyn Backend, effort: u32) {
     let (mut slot, cpu) = (backend.new_slot().unwrap(), CpuBackend::new(1));
@@ -35,13 +35,8 @@ pub fn capped_and_fixed_in_one_batch(backend: &dyn Backend, effort: u32) {
         case(Content::Screen).at(60.0).capped_at(0.5),
         case(Content::BinaryNoise).capped(0),
     ];
-    let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
     for backend in [backend, &CpuBackend::new(0)] {
-        let encoded = backend.new_slot().unwrap().encode(&jobs[0].batch(&parts)).unwrap();
-        assert_eq!(encoded.bodies.len(), jobs.len());
-        assert!(!encoded.measurements.rate_control.is_zero());
-        for (index, (job, body)) in jobs.iter().zip(encoded.bodies).enumerate() {
-            assert_same(Codestream::assemble(&job.plan, vec![body]).as_ref(), &job.encode(&CpuBackend::new(1)), index);
-        }
+        let measurements = check_batch(&mut *backend.new_slot().unwrap(), &jobs.each_ref(), true);
+        assert!(!measurements.rate_control.is_zero());
     }
 }
