@@ -61,6 +61,8 @@ fn output_that_is_never_given_back_pins_only_so_much() {
     // Each takes at least 64 KiB if it is pinned.
     let held: Vec<_> = (0..270).flat_map(|_| slot.encode(&batch).unwrap().bodies).collect();
     assert!((500..=513).contains(&(emulator.pinned_bytes() >> 20)));
+    let past_the_limit = slot.encode(&batch).unwrap().measurements;
+    assert!(!past_the_limit.cache_hit && !past_the_limit.host.allocation.is_zero());
 
     drop(slot);
     let expected = job.encode(&gsthtj2k::cpu::CpuBackend::new(1));

@@ -116,7 +116,12 @@ impl Run<'_> {
             missing.push(if early.is_some() { 0 } else { bytes });
             let storage: Box<dyn Storage> = match early.map_or_else(|| self.chunk_for(bytes), |held| Ok(Some(held)))? {
                 Some(chunk) => Box::new(chunk),
-                None => Box::new(vec![0; self.margins() + bytes]),
+                None => {
+                    let began = Instant::now();
+                    let ordinary = vec![0; self.margins() + bytes];
+                    self.tally.host.allocation += began.elapsed();
+                    Box::new(ordinary)
+                }
             };
             bodies.push(Body { storage, packet_lengths, steps: self.searches[index].steps().clone() });
         }
