@@ -7,20 +7,19 @@ use std::time::{Duration, Instant};
 use super::driver::{Current, DeviceBuffer, Event, Pinned, Stream};
 use super::graphs::Graphs;
 use super::mailbox::Mailbox;
-use super::program::Program;
-use super::run::{Buffers, Lane, Run, Tally};
+use super::run::{Buffers, Lane, Prepared, Run, Tally};
 use super::timeline::Timeline;
 use super::upload::Transfer;
 use super::wait::Waiter;
-use super::workspace::Placed;
+use super::workspace::{Inputs, Placed};
 use super::{Shared, abi};
 use crate::engine::{Batch, EncodeError, Encoded, MemoryUse, Slot};
 
 pub struct CudaSlot {
     lane: Lane,
     tally: Tally,
-    /// The one whose kernels the graphs name.
-    program: Option<Arc<Program>>,
+    /// The latest batch. The graphs name its program's kernels.
+    prepared: Option<Prepared>,
     workspace: Option<DeviceBuffer>,
     mailbox: Option<Pinned>,
     staging: Option<Pinned>,
@@ -49,22 +48,17 @@ impl CudaSlot {
     pub fn new(shared: Arc<Shared>) -> Result<CudaSlot, EncodeError> {
         let gpu = &shared.gpu;
         let (stream, timeline, upstream) = (Stream::new(gpu)?, Timeline::new(gpu)?, Event::new(gpu, false)?);
-        let (program, workspace, mailbox, staging, counted) = Default::default();
+        let (prepared, workspace, mailbox, staging, counted) = Default::default();
         let lane = Lane { graphs: Graphs::default(), stream, timeline, upstream };
-        Ok(CudaSlot { lane, tally: Tally::default(), program, workspace, mailbox, staging, counted, shared })
+        Ok(CudaSlot { lane, tally: Tally::default(), prepared, workspace, mailbox, staging, counted, shared })
     }
 
-    /// Finds the batch its program and memory. A second call for one batch finds the same.
-    fn with_run<T>(
-        &mut self,
-        current: &Current,
-        batch: &Batch,
-        work: impl FnOnce(Run) -> Result<T, EncodeError>,
-    ) -> Result<T, EncodeError> {
+    /// Finds the batch its program and memory.
+    fn prepare<'a>(&mut self, current: &Current, batch: &'a Batch) -> Result<Inputs<'a>, EncodeError> {
         let (gpu, host, began) = (&self.shared.gpu, &mut self.tally.host, Instant::now());
         let (program, was_built) = self.shared.program(&self.lane.stream, batch)?;
-        if !self.program.as_ref().is_some_and(|last| Arc::ptr_eq(last, &program)) {
-            (self.lane.graphs, self.program) = (Graphs::default(), Some(program.clone()));
+        if !self.prepared.as_ref().is_some_and(|last| Arc::ptr_eq(&last.program, &program)) {
+            (self.lane.graphs, self.prepared) = (Graphs::default(), None);
         }
         host.table_building += if was_built { began.elapsed() } else { Duration::ZERO };
 
@@ -73,29 +67,34 @@ impl CudaSlot {
         let leading = (abi::CYCLES_BYTES + mailbox.description_bytes).next_multiple_of(256) as u64;
         let place = |base: u64| Placed::new(current, batch, &program.layout, base + leading);
         let old_base = self.workspace.as_ref().map_or(0, DeviceBuffer::address);
-        let placed = place(old_base)?;
-        let (bytes, spent) = ((placed.end - old_base) as usize, &mut host.allocation);
+        let as_before = place(old_base)?;
+        let (bytes, spent) = ((as_before.0.end - old_base) as usize, &mut host.allocation);
         let base =
             grow(&mut self.workspace, |held| held.bytes() >= bytes, || DeviceBuffer::new(gpu, bytes), spent)?.address();
-        let placed = if base == old_base { placed } else { place(base)? };
+        let (placed, inputs) = if base == old_base { as_before } else { place(base)? };
 
-        let mut pin = |buffer, bytes: usize| {
-            grow(
-                buffer,
-                |held: &Pinned| held.as_ref().len() >= bytes,
-                || gpu.alloc_pinned(bytes.next_multiple_of(1 << 16)),
-                spent,
-            )
-        };
-        let staged_bytes = placed.pageable.iter().map(Transfer::size).sum();
-        let buffers = Buffers {
-            tables: abi::Tables { cycles: base, parts: base + abi::CYCLES_BYTES as u64, ..program.tables },
-            mail: pin(&mut self.mailbox, mailbox.bytes())?,
-            staging: if staged_bytes > 0 { pin(&mut self.staging, staged_bytes)?.as_mut() } else { &mut [] },
-            mailbox,
-            placed,
-        };
-        work(Run::new(&self.shared, current, &mut self.lane, batch, &program, buffers, &mut self.tally))
+        let staged_bytes = inputs.pageable.iter().map(Transfer::size).sum();
+        for (buffer, bytes) in [(&mut self.mailbox, mailbox.bytes()), (&mut self.staging, staged_bytes)] {
+            if bytes > 0 {
+                let pin = || gpu.alloc_pinned(bytes.next_multiple_of(1 << 16));
+                grow(buffer, |held| held.as_ref().len() >= bytes, pin, spent)?;
+            }
+        }
+        let tables = abi::Tables { cycles: base, parts: base + abi::CYCLES_BYTES as u64, ..program.tables };
+        self.prepared = Some(Prepared { program, placed, tables, mailbox });
+        Ok(inputs)
+    }
+
+    fn with_run<T>(
+        &mut self,
+        current: &Current,
+        batch: &Batch,
+        work: impl FnOnce(Run) -> Result<T, EncodeError>,
+    ) -> Result<T, EncodeError> {
+        let inputs = if self.tally.is_under_way() { Inputs::default() } else { self.prepare(current, batch)? };
+        let (prepared, mail) = self.prepared.as_ref().zip(self.mailbox.as_mut()).expect("the batch is prepared");
+        let buffers = Buffers { inputs, mail, staging: self.staging.as_mut().map_or(&mut [], Pinned::as_mut) };
+        work(Run::new(&self.shared, current, &mut self.lane, batch, prepared, buffers, &mut self.tally))
     }
 
     /// After a failure it waits for copies that may still be running, from the caller's frames and into its bodies.

@@ -67,27 +67,37 @@ pub fn bytes_per_tile(plan: &Plan, layout: &Layout) -> u64 {
 }
 
 /// A batch, placed in a workspace.
-#[derive(Default)]
-pub struct Placed<'a> {
+pub struct Placed {
     /// But for their bands and reports.
     pub parts: Vec<abi::Part>,
+    pub bytes_uploaded: u64,
+    pub end: u64,
+}
+
+/// What must happen before a batch's first kernel.
+#[derive(Default)]
+pub struct Inputs<'a> {
     pub pinned: Vec<Transfer<'a>>,
     pub pageable: Vec<Transfer<'a>>,
     /// Those that may still be writing the input.
     pub upstream_streams: Vec<usize>,
-    pub end: u64,
 }
 
-impl<'a> Placed<'a> {
-    pub fn new(current: &Current, batch: &'a Batch, layout: &Layout, start: u64) -> Result<Placed<'a>, EncodeError> {
-        let (mut arena, mut placed) = (Arena { end: start }, Placed::default());
+impl Placed {
+    pub fn new<'a>(
+        current: &Current,
+        batch: &'a Batch,
+        layout: &Layout,
+        start: u64,
+    ) -> Result<(Placed, Inputs<'a>), EncodeError> {
+        let (mut arena, mut parts, mut inputs) = (Arena { end: start }, Vec::new(), Inputs::default());
         let packing = Packing::of(batch.plan.format);
         for part in &batch.parts {
             let mut entry = arena.take_part(&batch.plan, layout, &part.tiles);
             if let Some(planes) = part.pixels.on_device() {
                 (entry.planes, entry.strides) = (planes.addresses, planes.strides.map(|stride| stride as u32));
-                if !placed.upstream_streams.contains(&planes.stream) {
-                    placed.upstream_streams.push(planes.stream);
+                if !inputs.upstream_streams.contains(&planes.stream) {
+                    inputs.upstream_streams.push(planes.stream);
                 }
             } else {
                 // Packed rows wait where the coefficients will go.
@@ -100,20 +110,17 @@ impl<'a> Placed<'a> {
                     let allocation = current.pinned_allocation(rows.bytes);
                     let plain = Transfer { rows, address, pitch, allocation, packed: None };
                     if allocation.is_some() {
-                        placed.pinned.push(plain);
+                        inputs.pinned.push(plain);
                         continue;
                     }
                     let packed = Transfer { packed: packing.map(|packing| (packing, spare.end)), ..plain };
                     spare.take(packed.size() as u64);
-                    placed.pageable.push(if spare.end <= spare_end { packed } else { plain });
+                    inputs.pageable.push(if spare.end <= spare_end { packed } else { plain });
                 }
             }
-            placed.parts.push(entry);
+            parts.push(entry);
         }
-        Ok(Placed { end: arena.end, ..placed })
-    }
-
-    pub fn bytes_uploaded(&self) -> usize {
-        self.pinned.iter().chain(&self.pageable).map(Transfer::size).sum()
+        let bytes_uploaded = inputs.pinned.iter().chain(&inputs.pageable).map(|rows| rows.size() as u64).sum();
+        Ok((Placed { parts, bytes_uploaded, end: arena.end }, inputs))
     }
 }

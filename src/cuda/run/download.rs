@@ -40,7 +40,7 @@ impl Run<'_> {
         }
         let mut launch = abi::DownloadLaunch::default();
         for (part, destination) in self.batch.parts.iter().zip(&mut launch.destinations) {
-            let most_bytes = self.program.layout.span(&part.tiles).1.output as usize;
+            let most_bytes = self.prepared.program.layout.span(&part.tiles).1.output as usize;
             let Some(chunk) = self.chunk_for(likely_bytes.min(most_bytes))? else { break };
             let address = chunk.address() + Body::headroom(&self.batch.plan) as u64;
             *destination = abi::Destination { address, chunks: self.room_in(&chunk) as u64 / UNIT };
@@ -53,8 +53,8 @@ impl Run<'_> {
         }
         self.tally.dispatches += 1;
         let shape = Shape { grid: [THREAD_BLOCKS.div_ceil(parts), parts, 1], threads: THREADS, shared_bytes: 0 };
-        let parameters = [bytemuck::bytes_of(&self.buffers.tables), bytemuck::bytes_of(&launch)];
-        let kernel = self.program.kernels.download_output;
+        let parameters = [bytemuck::bytes_of(&self.prepared.tables), bytemuck::bytes_of(&launch)];
+        let kernel = self.prepared.program.kernels.download_output;
         self.lane.stream.launch(self.current, Launch { kernel, shape, parameters })?;
         self.lane.timeline.mark(self.current, &self.lane.stream, Mark::Downloaded)
     }
@@ -82,7 +82,7 @@ impl Run<'_> {
 
     fn queue_copies(&mut self, bodies: &mut [Body], sizes: &[usize]) -> Result<(), EncodeError> {
         let (current, stream, headroom) = (self.current, &self.lane.stream, Body::headroom(&self.batch.plan));
-        let mut copies = self.buffers.placed.parts.iter().zip(bodies).zip(sizes).filter(|&(_, &bytes)| bytes > 0);
+        let mut copies = self.prepared.placed.parts.iter().zip(bodies).zip(sizes).filter(|&(_, &bytes)| bytes > 0);
         let mut copy_all = || {
             copies.try_for_each(|((part, body), &bytes)| {
                 stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
@@ -106,7 +106,7 @@ impl Run<'_> {
         for (index, part) in self.batch.parts.iter().enumerate() {
             let packets = &self.batch.plan.packets[self.batch.plan.packets_of(&part.tiles)];
             let packet_lengths =
-                self.buffers.mailbox.report::<u32>(self.buffers.mail, index, packets.len() as u32).to_vec();
+                self.prepared.mailbox.report::<u32>(self.buffers.mail, index, packets.len() as u32).to_vec();
             let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
             let bytes = gaps + packet_lengths.iter().map(|&length| length as usize).sum::<usize>();
             self.shared.output.note_size(bytes);

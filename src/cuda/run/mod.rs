@@ -5,6 +5,7 @@
 mod download;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
@@ -17,7 +18,7 @@ use super::staging::{stage_and_upload, unpack};
 use super::timeline::{Mark, Timeline};
 use super::upload::upload_pinned;
 use super::wait::Waiter;
-use super::workspace::Placed;
+use super::workspace::{Inputs, Placed};
 use super::{Shared, abi};
 use crate::codec::Body;
 use crate::codec::rate::StepSearch;
@@ -31,11 +32,17 @@ pub struct Lane {
     pub upstream: Event,
 }
 
-/// The memory that a batch has been given.
-pub struct Buffers<'a> {
-    pub placed: Placed<'a>,
+/// A batch's program, and where its memory lies.
+pub struct Prepared {
+    pub program: Arc<Program>,
+    pub placed: Placed,
     pub tables: abi::Tables,
     pub mailbox: Mailbox,
+}
+
+pub struct Buffers<'a> {
+    /// Empty once the batch is under way.
+    pub inputs: Inputs<'a>,
     pub mail: &'a mut Pinned,
     pub staging: &'a mut [u8],
 }
@@ -55,12 +62,18 @@ pub struct Tally {
     submit: Option<Instant>,
 }
 
+impl Tally {
+    pub fn is_under_way(&self) -> bool {
+        self.submit.is_some()
+    }
+}
+
 pub struct Run<'a> {
     shared: &'a Shared,
     current: &'a Current,
     lane: &'a mut Lane,
     batch: &'a Batch,
-    program: &'a Program,
+    prepared: &'a Prepared,
     buffers: Buffers<'a>,
     searches: Vec<StepSearch<'a>>,
     waiter: Waiter<'a>,
@@ -73,13 +86,13 @@ impl<'a> Run<'a> {
         current: &'a Current,
         lane: &'a mut Lane,
         batch: &'a Batch,
-        program: &'a Program,
+        prepared: &'a Prepared,
         buffers: Buffers<'a>,
         tally: &'a mut Tally,
     ) -> Run<'a> {
         let searches = batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation)).collect();
         let waiter = Waiter::new(&shared.gpu, batch.alone);
-        Run { shared, current, lane, batch, program, buffers, searches, waiter, tally }
+        Run { shared, current, lane, batch, prepared, buffers, searches, waiter, tally }
     }
 
     fn has_fixed_steps(&self) -> bool {
@@ -87,7 +100,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn start_if_quick(mut self) -> Result<(), EncodeError> {
-        if self.buffers.placed.pageable.is_empty() { self.start().map(drop) } else { Ok(()) }
+        if self.buffers.inputs.pageable.is_empty() { self.start().map(drop) } else { Ok(()) }
     }
 
     /// Queues the upload and the first script, unless that has been done. Returns when it was.
@@ -108,8 +121,8 @@ impl<'a> Run<'a> {
     }
 
     pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
-        let (submit, bytes_uploaded) = (self.start()?, self.buffers.placed.bytes_uploaded() as u64);
-        if self.buffers.placed.pageable.is_empty() {
+        let (submit, bytes_uploaded) = (self.start()?, self.prepared.placed.bytes_uploaded);
+        if self.buffers.inputs.pageable.is_empty() {
             self.waiter.expect_copy(submit, bytes_uploaded);
             self.waiter.expect_download(self.tally.likely_bytes);
         } else {
@@ -122,7 +135,7 @@ impl<'a> Run<'a> {
         self.download(bodies)?;
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
-            self.lane.stream.download(self.current, self.buffers.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
+            self.lane.stream.download(self.current, self.prepared.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
             self.waiter.until_idle(self.current, &self.lane.stream)?;
         }
         let times = self.lane.timeline.times(cycles);
@@ -149,42 +162,43 @@ impl<'a> Run<'a> {
 
     fn upload(&mut self) -> Result<(), EncodeError> {
         let (current, Lane { stream, timeline, upstream, .. }) = (self.current, &mut *self.lane);
-        let Buffers { placed, staging, tables, .. } = &mut self.buffers;
+        let (Buffers { inputs, staging, .. }, Prepared { program, placed, tables, .. }) =
+            (&mut self.buffers, self.prepared);
         if self.batch.profile_stages {
             stream.upload(current, bytemuck::bytes_of(&abi::Cycles::default()), tables.cycles)?;
         }
-        for &other in &placed.upstream_streams {
+        for &other in &inputs.upstream_streams {
             self.tally.barriers += u64::from(stream.follow(current, other, upstream)?);
         }
-        if placed.bytes_uploaded() == 0 {
+        if placed.bytes_uploaded == 0 {
             return Ok(());
         }
         timeline.mark(current, stream, Mark::Start)?;
-        if !placed.pinned.is_empty() {
-            let upload = || upload_pinned(current, stream, &placed.pinned);
+        if !inputs.pinned.is_empty() {
+            let upload = || upload_pinned(current, stream, &inputs.pinned);
             self.shared.uplink.take_turn(&self.shared.gpu, current, stream, upload)?;
             self.tally.barriers += 1;
         }
-        if !placed.pageable.is_empty() {
+        if !inputs.pageable.is_empty() {
             let began = Instant::now();
-            stage_and_upload(current, stream, &placed.pageable, staging, self.shared.threads, self.batch.alone)?;
+            stage_and_upload(current, stream, &inputs.pageable, staging, self.shared.threads, self.batch.alone)?;
             self.tally.host.staging = began.elapsed();
-            self.tally.dispatches += unpack(current, stream, self.program, &placed.pageable)?;
+            self.tally.dispatches += unpack(current, stream, program, &inputs.pageable)?;
         }
         timeline.mark(current, stream, Mark::Uploaded)
     }
 
     /// Launches a script for the parts that have work in this round.
     fn launch(&mut self, round: Round, write: impl FnOnce(&mut ScriptWriter)) -> Result<(), EncodeError> {
-        let (began, gpu, Buffers { placed, tables, mailbox, mail, .. }) =
-            (Instant::now(), &self.shared.gpu, &mut self.buffers);
-        let (parts, copy) = mailbox.describe(mail, tables.parts, &placed.parts, &self.searches, round);
-        let (plan, program, multiprocessors) = (&self.batch.plan, self.program, gpu.multiprocessors());
+        let (began, gpu, Prepared { program, placed, tables, mailbox }) =
+            (Instant::now(), &self.shared.gpu, self.prepared);
+        let (parts, copy) = mailbox.describe(self.buffers.mail, tables.parts, &placed.parts, &self.searches, round);
+        let (plan, multiprocessors) = (&self.batch.plan, gpu.multiprocessors());
         let script = Script { tables: *tables, steps: Vec::new() };
         let mut writer = ScriptWriter { plan, program, parts: &parts, multiprocessors, script };
         writer.fetch_description(copy);
         // With no upload the timeline starts here, which saves a call before the first kernel.
-        let starts = self.tally.dispatches == 0 && placed.bytes_uploaded() == 0;
+        let starts = self.tally.dispatches == 0 && placed.bytes_uploaded == 0;
         writer.mark(if starts { Mark::Start } else { Mark::Described });
         write(&mut writer);
         let Lane { graphs, stream, timeline, .. } = &mut *self.lane;
@@ -200,8 +214,9 @@ impl<'a> Run<'a> {
 
     /// Goes on from a finished first round until every part has its steps.
     fn search(&mut self) -> Result<(), EncodeError> {
+        let Prepared { placed, mailbox, .. } = self.prepared;
         loop {
-            let (round, Buffers { placed, mailbox, mail, .. }) = (Round::of(self.is_sampling()), &self.buffers);
+            let (round, mail) = (Round::of(self.is_sampling()), &*self.buffers.mail);
             for (index, (search, part)) in self.searches.iter_mut().zip(&placed.parts).enumerate() {
                 match round {
                     _ if !round.includes(search.trial()) => {}
