@@ -4,6 +4,7 @@ mod abi;
 mod cache;
 mod codes;
 mod driver;
+mod forecast;
 mod graphs;
 mod layout;
 mod link;

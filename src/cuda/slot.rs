@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::driver::{Current, DeviceBuffer, Event, Pinned, Stream};
+use super::forecast::Forecast;
 use super::graphs::Graphs;
 use super::mailbox::Mailbox;
 use super::run::{Buffers, Lane, Prepared, Run, Tally};
@@ -49,7 +50,7 @@ impl CudaSlot {
         let gpu = &shared.gpu;
         let (stream, timeline, upstream) = (Stream::new(gpu)?, Timeline::new(gpu)?, Event::new(gpu, false)?);
         let (prepared, workspace, mailbox, staging, counted) = Default::default();
-        let lane = Lane { graphs: Graphs::default(), stream, timeline, upstream };
+        let lane = Lane { graphs: Graphs::default(), forecast: Forecast::default(), stream, timeline, upstream };
         Ok(CudaSlot { lane, tally: Tally::default(), prepared, workspace, mailbox, staging, counted, shared })
     }
 

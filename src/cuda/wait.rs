@@ -25,7 +25,7 @@ fn least_copy_time(bytes: u64) -> Duration {
 pub struct Waiter<'a> {
     gpu: &'a Arc<Gpu>,
     spin_left: Duration,
-    /// The work cannot be done earlier.
+    /// The work is not expected to be done earlier.
     not_before: Instant,
     pub waited: Duration,
 }
@@ -50,9 +50,9 @@ impl<'a> Waiter<'a> {
         }
     }
 
-    /// A download is queued behind the work, and a wake-up that is late by less than its time costs nothing.
-    pub fn expect_download(&mut self, bytes: u64) {
-        self.not_before += least_copy_time(bytes);
+    /// The next wait sleeps until shortly before `end`.
+    pub fn expect_end(&mut self, end: Instant) {
+        self.not_before = self.not_before.max(end);
     }
 
     /// Several threads have just spent this long on the batch, so one more spinning for as long adds little.

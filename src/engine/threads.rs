@@ -7,7 +7,6 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use super::batch::Job;
 use super::state::{State, Ticket};
@@ -29,16 +28,6 @@ pub(super) struct Inner<Tag> {
 }
 
 type Handed = Arc<Mutex<Option<(Job, Ticket)>>>;
-
-/// The caller is still launching the batch, as a rule. To sleep through that would cost a second wake-up.
-fn receive(handed: &Handed) -> (Job, Ticket) {
-    const LAUNCH_TIME: Duration = Duration::from_micros(100);
-    let began = Instant::now();
-    while began.elapsed() < LAUNCH_TIME && handed.try_lock().is_err() {
-        thread::yield_now();
-    }
-    handed.lock().unwrap().take().expect("the caller leaves the batch")
-}
 
 #[derive(Default)]
 pub(super) struct Threads {
@@ -92,7 +81,7 @@ impl<O: Output> Shared<O> {
         }
     }
 
-    /// As [`Shared::release`], but the caller sets an idle GPU to work while the thread for it wakes up.
+    /// As [`Shared::release`], but the caller first sets an idle GPU to work, which hides the thread's wake-up.
     pub fn hand_over(self: &Arc<Self>, mut guard: Guard<O>) {
         let Some(begun) = guard.state.gpu_is_idle().then(|| guard.state.begin_batch()).flatten() else {
             return self.release(guard);
@@ -100,8 +89,10 @@ impl<O: Output> Shared<O> {
         let handed = Arc::new(Mutex::new(None));
         let mut held = handed.lock().unwrap();
         guard.threads.started = Some(handed.clone());
-        self.release(guard);
+        drop(guard);
         held.insert(begun).0.start();
+        drop(held);
+        self.release(self.lock());
     }
 
     pub fn spawn(self: &Arc<Self>) -> std::io::Result<()> {
@@ -119,7 +110,7 @@ impl<O: Output> Shared<O> {
             // With a backlog the slots come first, and another thread is woken to deliver.
             guard = if let Some(handed) = guard.threads.started.take() {
                 self.release(guard);
-                let (job, ticket) = receive(&handed);
+                let (job, ticket) = handed.lock().unwrap().take().expect("the caller leaves the batch");
                 self.encode(job, ticket)
             } else if guard.state.can_encode() && guard.state.backends.retry_is_due() {
                 self.retry_gpu(guard)

@@ -45,7 +45,6 @@ impl Run<'_> {
             let address = chunk.address() + Body::headroom(&self.batch.plan) as u64;
             *destination = abi::Destination { address, chunks: self.room_in(&chunk) as u64 / UNIT };
             self.tally.early.push_back(chunk);
-            self.tally.likely_bytes += likely_bytes.min(most_bytes) as u64;
         }
         let parts = self.tally.early.len() as u32;
         if parts == 0 {

@@ -5,10 +5,12 @@
 mod download;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
+use super::forecast::Forecast;
 use super::graphs::Graphs;
 use super::mailbox::{Mailbox, Round};
 use super::output::Lent;
@@ -27,6 +29,7 @@ use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
 /// What a slot queues its work with.
 pub struct Lane {
     pub graphs: Graphs,
+    pub forecast: Forecast,
     pub stream: Stream,
     pub timeline: Timeline,
     pub upstream: Event,
@@ -56,15 +59,13 @@ pub struct Tally {
     bytes_downloaded: u64,
     /// The chunks that a kernel downloads the first parts into.
     early: VecDeque<Lent>,
-    /// The guess at what it writes.
-    likely_bytes: u64,
-    /// Set once the batch is under way.
-    submit: Option<Instant>,
+    /// From the batch's first call to the driver until it was under way.
+    starting: Option<Range<Instant>>,
 }
 
 impl Tally {
     pub fn is_under_way(&self) -> bool {
-        self.submit.is_some()
+        self.starting.is_some()
     }
 }
 
@@ -104,11 +105,11 @@ impl<'a> Run<'a> {
     }
 
     /// Queues the upload and the first script, unless that has been done. Returns when it was.
-    fn start(&mut self) -> Result<Instant, EncodeError> {
-        if let Some(submit) = self.tally.submit {
-            return Ok(submit);
+    fn start(&mut self) -> Result<Range<Instant>, EncodeError> {
+        if let Some(starting) = &self.tally.starting {
+            return Ok(starting.clone());
         }
-        let submit = *self.tally.submit.insert(Instant::now());
+        let submit = Instant::now();
         self.upload()?;
         let (profiles, has_fixed_steps, samples) =
             (self.batch.profile_stages, self.has_fixed_steps(), self.is_sampling());
@@ -117,22 +118,30 @@ impl<'a> Run<'a> {
             if samples { script.sample() } else { script.code(has_fixed_steps) }
         })?;
         self.download_early()?;
-        Ok(submit)
+        Ok(self.tally.starting.insert(submit..Instant::now()).clone())
     }
 
     pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
-        let (submit, bytes_uploaded) = (self.start()?, self.prepared.placed.bytes_uploaded);
+        let (Range { start: submit, end: launched }, bytes_uploaded) =
+            (self.start()?, self.prepared.placed.bytes_uploaded);
         if self.buffers.inputs.pageable.is_empty() {
             self.waiter.expect_copy(submit, bytes_uploaded);
-            self.waiter.expect_download(self.tally.likely_bytes);
         } else {
             self.waiter.follow_staging(self.tally.host.staging);
+        }
+        // Other batches and further trials would blur the time.
+        let is_predictable = self.batch.alone && self.has_fixed_steps();
+        if is_predictable {
+            self.waiter.expect_end(launched + self.lane.forecast.time());
         }
         self.follow(Some(Mark::Downloaded))?;
         if !self.has_fixed_steps() {
             self.search()?;
         }
         self.download(bodies)?;
+        if is_predictable {
+            self.lane.forecast.note(self.lane.timeline.reached().saturating_duration_since(launched));
+        }
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
             self.lane.stream.download(self.current, self.prepared.tables.cycles, bytemuck::bytes_of_mut(cycles))?;
