@@ -1,15 +1,23 @@
 //! How long a lone batch is likely to take, so that its thread can sleep through most of that.
+//!
+//! It goes by when the host last saw a batch unfinished. The GPU's own times would include the sleep wherever a
+//! driver holds work back until it is asked, and each sleep would lengthen the next.
 
 use std::time::Duration;
 
-/// The times that a slot's latest lone batches took after their launch.
+/// Past this, polls are so far apart that they cost little.
+const LONGEST: Duration = Duration::from_millis(2);
+
+/// For a slot's latest lone batches, the least time that each took after its launch.
 #[derive(Default)]
 pub struct Forecast([Duration; 8]);
 
 impl Forecast {
-    pub fn note(&mut self, took: Duration) {
+    /// With `None` the batch was done at the first look, so the sleep may have been too long.
+    pub fn note(&mut self, unfinished_after: Option<Duration>) {
+        let took = unfinished_after.unwrap_or(self.time() * 7 / 8);
         self.0.rotate_right(1);
-        self.0[0] = took;
+        self.0[0] = took.min(LONGEST);
     }
 
     /// The least of them, so that one slow batch delays no other.
@@ -22,17 +30,26 @@ impl Forecast {
 mod tests {
     use super::*;
 
-    fn after(micros: &[u64]) -> u128 {
+    fn micros_after(runs: &[(usize, Option<u64>)]) -> u128 {
         let mut forecast = Forecast::default();
-        micros.iter().for_each(|&took| forecast.note(Duration::from_micros(took)));
+        for &(batches, micros) in runs {
+            (0..batches).for_each(|_| forecast.note(micros.map(Duration::from_micros)));
+        }
         forecast.time().as_micros()
     }
 
     #[test]
     fn falls_at_once_and_rises_only_after_a_run_of_slow_batches() {
-        assert_eq!(after(&[900_000; 7]), 0);
-        assert_eq!(after(&[[300; 8].as_slice(), &[100]].concat()), 100);
-        assert_eq!(after(&[[300; 8].as_slice(), &[50_000; 7]].concat()), 300);
-        assert_eq!(after(&[[300; 8], [500; 8]].concat()), 500);
+        assert_eq!(micros_after(&[(7, Some(900))]), 0);
+        assert_eq!(micros_after(&[(8, Some(300)), (1, Some(100))]), 100);
+        assert_eq!(micros_after(&[(8, Some(300)), (7, Some(900))]), 300);
+        assert_eq!(micros_after(&[(8, Some(300)), (8, Some(900))]), 900);
+    }
+
+    #[test]
+    fn a_sleep_cannot_keep_itself_up() {
+        assert_eq!(micros_after(&[(8, Some(800)), (1, None)]), 700);
+        assert_eq!(micros_after(&[(8, Some(800)), (100, None)]), 0);
+        assert_eq!(micros_after(&[(8, Some(5_000_000))]), 2000);
     }
 }

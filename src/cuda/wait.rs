@@ -28,6 +28,7 @@ pub struct Waiter<'a> {
     /// The work is not expected to be done earlier.
     not_before: Instant,
     pub waited: Duration,
+    pub last_seen_unfinished: Option<Instant>,
 }
 
 impl<'a> Waiter<'a> {
@@ -38,6 +39,7 @@ impl<'a> Waiter<'a> {
             spin_left: if alone { SPIN_BUDGET } else { Duration::ZERO },
             not_before: Instant::now(),
             waited: Duration::ZERO,
+            last_seen_unfinished: None,
         }
     }
 
@@ -87,6 +89,7 @@ impl<'a> Waiter<'a> {
         }
         self.spin_left = self.spin_left.saturating_sub(start.elapsed());
         self.waited += called.elapsed();
+        self.last_seen_unfinished = last_refused.or(self.last_seen_unfinished);
         Ok(last_refused)
     }
 }

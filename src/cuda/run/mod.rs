@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
         }
         self.download(bodies)?;
         if is_predictable {
-            self.lane.forecast.note(self.lane.timeline.reached().saturating_duration_since(launched));
+            self.lane.forecast.note(self.waiter.last_seen_unfinished.map(|seen| seen - launched));
         }
         let mut cycles = self.batch.profile_stages.then(abi::Cycles::default);
         if let Some(cycles) = &mut cycles {
