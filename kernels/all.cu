@@ -1,7 +1,7 @@
 // The one module that the encoder loads.
 #include "block_coder.cu"
-#include "description.cu"
 #include "download.cu"
+#include "fetch.cu"
 #include "gather.cu"
 #include "packets.cu"
 #include "sampler.cu"

@@ -27,7 +27,7 @@ impl Blob {
 
 pub struct Kernels {
     pub unpack_rows: Kernel,
-    pub fetch_description: Kernel,
+    pub fetch_from_host: Kernel,
     pub first_level: Kernel,
     pub later_level: Kernel,
     pub sample_blocks: Kernel,
@@ -86,7 +86,7 @@ impl Kernels {
         let colour = if plan.has_colour_transform() { "colour_" } else { "" };
         Ok(Kernels {
             unpack_rows: module.kernel("unpack_rows")?,
-            fetch_description: module.kernel("fetch_description")?,
+            fetch_from_host: module.kernel("fetch_from_host")?,
             first_level: module.kernel(&format!("{colour}wavelet_{wavelet}_{precision}"))?,
             later_level: module.kernel(&format!("wavelet_{wavelet}_{precision}"))?,
             sample_blocks: module.kernel(&format!("sample_blocks_{precision}"))?,

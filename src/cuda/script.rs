@@ -12,7 +12,7 @@ use crate::codec::Plan;
 const SHARED_BYTES: u32 = 48 << 10;
 const CODER_WARPS: u32 = 4;
 const GATHER_WARPS: u32 = 4;
-const FETCH_THREADS: u32 = 256;
+pub const FETCH_THREADS: u32 = 256;
 /// Tall strips read fewer rows twice, and short ones make more warps. This many for each multiprocessor are enough.
 const WAVELET_WARPS: u32 = 16;
 const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=32;
@@ -59,7 +59,7 @@ impl ScriptWriter<'_> {
     pub fn fetch_description(&mut self, copy: abi::FetchLaunch) {
         let grid = [(copy.chunks as u32).div_ceil(FETCH_THREADS), 1, 1];
         self.launch(
-            self.program.kernels.fetch_description,
+            self.program.kernels.fetch_from_host,
             Shape { grid, threads: FETCH_THREADS, shared_bytes: 0 },
             &copy,
         );

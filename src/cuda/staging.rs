@@ -42,12 +42,12 @@ pub fn stage_and_upload(
     let threads = if threads == 0 { pool.current_num_threads() } else { threads };
     let helpers = threads.min(MOST_THREADS).min(slices.len()) - 1;
 
-    let unstaged = Mutex::new(slices.iter().enumerate().map(|(index, Slice { transfer, .. })| {
-        (index, transfer, staging.split_off_mut(..transfer.size()).expect("staging holds every transfer"))
+    let unstaged = Mutex::new(slices.iter().enumerate().map(|(index, slice)| {
+        (index, slice, staging.split_off_mut(..slice.bytes).expect("staging holds every transfer"))
     }));
     let stage_next = || {
-        let (index, transfer, staged) = lock(&unstaged).next()?;
-        packing::stage(transfer.rows, transfer.packed.map(|(packing, _)| packing), staged);
+        let (index, slice, staged) = lock(&unstaged).next()?;
+        packing::stage(slice.rows, slice.packing, staged);
         Some((index, &*staged))
     };
     let (done, ready) = crossbeam_channel::unbounded();
@@ -70,7 +70,7 @@ pub fn stage_and_upload(
 
 /// Runs of slices that lie end to end on the GPU. Each is one slice, or at most `most_bytes`.
 fn copies(slices: &[Slice], most_bytes: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = |slice: &Slice| slice.address + slice.transfer.size() as u64;
+    let end = |slice: &Slice| slice.address + slice.bytes as u64;
     (0..slices.len()).map(|index| index..index + 1).coalesce(move |run, next| {
         let (first, last, added) = (&slices[run.start], &slices[run.end - 1], &slices[next.start]);
         let joins = end(last) == added.address && end(added) - first.address <= most_bytes as u64;
@@ -80,8 +80,11 @@ fn copies(slices: &[Slice], most_bytes: usize) -> impl Iterator<Item = Range<usi
 
 /// Whole groups of a transfer's rows, and where they go.
 struct Slice<'a> {
-    transfer: Transfer<'a>,
+    rows: HostRows<'a>,
+    packing: Option<Packing>,
     address: u64,
+    /// On the link.
+    bytes: usize,
 }
 
 fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Slice<'_>> {
@@ -89,9 +92,14 @@ fn slices(whole: Transfer<'_>, slice_bytes: usize) -> impl Iterator<Item = Slice
     let start = whole.packed.map_or(whole.address, |(_, address)| address);
     let rows_a_slice = rows.count.div_ceil(whole.size().div_ceil(slice_bytes)).next_multiple_of(group_rows);
     (0..rows.count).step_by(rows_a_slice).map(move |first| {
-        let (bytes, count) = (&rows.bytes[first * rows.stride..], rows_a_slice.min(rows.count - first));
-        let transfer = Transfer { rows: HostRows { bytes, count, ..rows }, ..whole };
-        Slice { transfer, address: start + (first / group_rows * group_bytes) as u64 }
+        let rows = rows.part(first..rows.count.min(first + rows_a_slice));
+        let address = start + (first / group_rows * group_bytes) as u64;
+        Slice {
+            rows,
+            packing: whole.packed.map(|(packing, _)| packing),
+            address,
+            bytes: Transfer { rows, ..whole }.size(),
+        }
     })
 }
 

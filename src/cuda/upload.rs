@@ -2,14 +2,20 @@
 
 use std::ops::Range;
 
-use super::driver::{Current, HostRows, Stream};
+use super::abi::{self, UNIT};
+use super::driver::{Current, HostRows, Launch, Pinning, Shape, Stream};
 use super::packing::Packing;
+use super::program::Program;
+use super::script::FETCH_THREADS;
 use crate::codec::Plan;
 use crate::codec::geometry::Rect;
 use crate::engine::{EncodeError, Plane};
 
 /// The wavelet's wide loads need rows that are aligned to this.
 const ROW_ALIGNMENT: usize = 16;
+/// Kernels fetch one byte in so many. Alone, they would carry a tenth less than a copy engine at its best.
+const FETCHED_ONE_IN: usize = 3;
+const FETCH_THREAD_BLOCKS: u32 = 16;
 
 /// The part of a plane that some tiles need.
 #[derive(Clone)]
@@ -66,8 +72,7 @@ pub struct Transfer<'a> {
     pub rows: HostRows<'a>,
     pub address: u64,
     pub pitch: usize,
-    /// The start of the pinned allocation that holds the rows, if one does.
-    pub allocation: Option<u64>,
+    pub pinning: Option<Pinning>,
     /// How staging packs the rows, and where they wait on the GPU to be unpacked.
     pub packed: Option<(Packing, u64)>,
 }
@@ -84,14 +89,52 @@ impl Transfer<'_> {
         self.rows.count.div_ceil(rows) * bytes
     }
 
+    fn is_dense(&self) -> bool {
+        self.rows.stride == self.pitch && self.rows.row_bytes == self.pitch
+    }
+
     fn continues_into(&self, next: &Transfer) -> bool {
-        let is_dense = |Transfer { rows, pitch, .. }: &Transfer| rows.stride == *pitch && rows.row_bytes == *pitch;
-        is_dense(self)
-            && is_dense(next)
-            && self.allocation == next.allocation
+        let allocation = |transfer: &Transfer| transfer.pinning.map(|pinning| pinning.allocation);
+        self.is_dense()
+            && next.is_dense()
+            && allocation(self) == allocation(next)
             && self.rows.bytes.as_ptr_range().end == next.rows.bytes.as_ptr()
             && self.address + self.size() as u64 == next.address
     }
+}
+
+/// Queues kernels that fetch the first rows, and leaves the rest in `transfers`. Returns the count of kernels.
+///
+/// A copy engine has only so many reads on their way, too few where the host's memory is far or busy. So while a batch
+/// waits for its turn, these read beside the copies of the batches before it.
+pub fn fetch_a_share(
+    current: &Current,
+    stream: &Stream,
+    program: &Program,
+    transfers: &mut Vec<Transfer>,
+) -> Result<u64, EncodeError> {
+    let (mut wanted, mut launches) = (transfers.iter().map(Transfer::size).sum::<usize>() / FETCHED_ONE_IN, 0);
+    for transfer in transfers.iter_mut().filter(|transfer| transfer.is_dense()) {
+        let Transfer { rows, address, pitch, pinning, .. } = *transfer;
+        let Some(from) = pinning.and_then(|pinning| pinning.for_kernels).filter(|from| from % UNIT == 0) else {
+            continue;
+        };
+        let count = (wanted / pitch).min(rows.count);
+        if count == 0 {
+            break;
+        }
+        let bytes = count * pitch;
+        let launch = abi::FetchLaunch { from, to: address, chunks: bytes as u64 / UNIT };
+        let shape = Shape { grid: [FETCH_THREAD_BLOCKS, 1, 1], threads: FETCH_THREADS, shared_bytes: 0 };
+        let parameters = [bytemuck::bytes_of(&program.tables), bytemuck::bytes_of(&launch)];
+        stream.launch(current, Launch { kernel: program.kernels.fetch_from_host, shape, parameters })?;
+        let pinning = pinning.map(|pinning| Pinning { for_kernels: Some(from + bytes as u64), ..pinning });
+        *transfer =
+            Transfer { rows: rows.part(count..rows.count), address: address + bytes as u64, pinning, ..*transfer };
+        (wanted, launches) = (wanted - bytes, launches + 1);
+    }
+    transfers.retain(|transfer| transfer.rows.count > 0);
+    Ok(launches)
 }
 
 /// The link idles for about 4 µs between copies, so planes that lie end to end go in one.

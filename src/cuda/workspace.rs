@@ -107,9 +107,9 @@ impl Placed {
                     let window = Window::new(&batch.plan, &part.tiles, index);
                     let (rows, address, pitch) = (window.of(plane), arena.take(window.size() as u64), window.pitch());
                     (entry.planes[index], entry.strides[index]) = (window.plane_origin(address), pitch as u32);
-                    let allocation = current.pinned_allocation(rows.bytes);
-                    let plain = Transfer { rows, address, pitch, allocation, packed: None };
-                    if allocation.is_some() {
+                    let pinning = current.pinning(rows.bytes);
+                    let plain = Transfer { rows, address, pitch, pinning, packed: None };
+                    if pinning.is_some() {
                         inputs.pinned.push(plain);
                         continue;
                     }

@@ -43,6 +43,15 @@ impl Frame {
         pack(picture, &mut frame.bytes, &frame.offsets, &frame.strides);
         frame
     }
+
+    /// `bytes` start with a copy of the frame's.
+    pub fn planes_in<'a>(&self, bytes: &'a [u8]) -> [Plane<'a>; MAX_COMPONENTS] {
+        let mut planes = [Plane::default(); MAX_COMPONENTS];
+        for (index, &stride) in self.strides.iter().enumerate() {
+            planes[index] = Plane { bytes: &bytes[self.offsets[index]..self.ends[index]], stride };
+        }
+        planes
+    }
 }
 
 /// Writes the samples into a buffer of any layout, and leaves its other bits as they are.
@@ -65,10 +74,6 @@ pub fn pack(picture: &Picture, bytes: &mut [u8], offsets: &[usize], strides: &[u
 
 impl Pixels for Frame {
     fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
-        let mut planes = [Plane::default(); MAX_COMPONENTS];
-        for (index, &stride) in self.strides.iter().enumerate() {
-            planes[index] = Plane { bytes: &self.bytes[self.offsets[index]..self.ends[index]], stride };
-        }
-        Ok(planes)
+        Ok(self.planes_in(&self.bytes))
     }
 }

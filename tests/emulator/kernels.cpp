@@ -107,9 +107,9 @@ template <class... Parameters> Kernel described(void (*function)(Parameters...))
     KERNEL(name##_53_narrow), KERNEL(name##_53_wide), KERNEL(name##_97_narrow), KERNEL(name##_97_wide)
 
 const std::map<std::string, Kernel> KERNELS = {
-    VARIANTS(wavelet),          VARIANTS(colour_wavelet),  VARIANTS(code_blocks),
-    KERNEL(place_packets),      KERNEL(fetch_description), KERNEL(sample_blocks_narrow),
-    KERNEL(sample_blocks_wide), KERNEL(gather_packets),    KERNEL(write_packet_headers),
+    VARIANTS(wavelet),          VARIANTS(colour_wavelet), VARIANTS(code_blocks),
+    KERNEL(place_packets),      KERNEL(fetch_from_host),  KERNEL(sample_blocks_narrow),
+    KERNEL(sample_blocks_wide), KERNEL(gather_packets),   KERNEL(write_packet_headers),
     KERNEL(download_output),    KERNEL(unpack_rows),
 };
 

@@ -1,9 +1,14 @@
 //! What crosses the PCIe link, and that each way across it gives the same bytes.
 
-use gsthtj2k::engine::Backend;
+use std::sync::Arc;
+
+use gsthtj2k::codec::MAX_COMPONENTS;
+use gsthtj2k::cuda::{Gpu, Pinned};
+use gsthtj2k::engine::{Backend, EncodeError, Pixels, Plane};
 
 use crate::common::cases::Case;
-use crate::common::frame::Layout;
+use crate::common::encode::Job;
+use crate::common::frame::{Frame, Layout};
 use crate::common::picture::Content;
 use crate::equal_bytes::check_batch;
 
@@ -32,5 +37,50 @@ pub fn frames_that_outgrow_the_guess(backend: &dyn Backend, _effort: u32) {
     assert!(outgrown.bytes_downloaded > 64 << 10, "more than the smallest chunk holds");
     for alone in [true, false] {
         assert_eq!(check_batch(&mut *slot, &[&noise, &flat, &flat], alone).bytes_downloaded, outgrown.bytes_downloaded);
+    }
+}
+
+struct PinnedFrame(Frame, Pinned);
+
+impl Pixels for PinnedFrame {
+    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
+        Ok(self.0.planes_in(self.1.as_ref()))
+    }
+}
+
+/// Every case is written over the one before, as in a pool, so a stale cache on the GPU would show.
+pub fn kernels_fetch_a_share_of_pinned_frames(backend: &dyn Backend, effort: u32) {
+    let (mut slot, mut memory) = (backend.new_slot().unwrap(), Gpu::open(0).unwrap().alloc_pinned(4 << 20).unwrap());
+    let laid_out = |format, offset, row_padding| Case {
+        layout: Layout { offset, row_padding, stray_bits: false },
+        ..Case::new(format, 320, 120, Content::Natural)
+    };
+    // Each with its count of frames, and of the planes that the share reaches into.
+    let chosen = [
+        (laid_out("I422_10LE", 0, 0), 1, Some(1)),
+        (laid_out("I420", 0, 0), 4, Some(4)),
+        (laid_out("BGRA", 16, 0), 4, Some(2)),
+        (laid_out("BGRA", 4, 0), 2, Some(0)),
+        (laid_out("NV12", 0, 16), 2, Some(0)),
+    ];
+    let random = (0..u64::from(20 * effort)).map(|seed| {
+        let case = Case::random(seed, 100);
+        let whole_chunks = Case::new(case.format, 96 * (1 + seed as u32 % 3), 3 + seed as u32, Content::Noise);
+        (if seed % 2 == 0 { case } else { whole_chunks }, 1 + seed as usize % 9, None)
+    });
+    for (case, frames, fetches) in chosen.into_iter().chain(random) {
+        let frame = Frame::new(&case.picture(), case.layout);
+        memory.as_mut()[..frame.bytes.len()].copy_from_slice(&frame.bytes);
+        let pixels = Arc::new(PinnedFrame(frame, memory));
+        let job = Job { pixels: pixels.clone(), ..case.job() };
+        let waiting = check_batch(&mut *slot, &vec![&job; frames], false);
+        if let Some(fetches) = fetches {
+            // A new back end has no guess at the size, and so no kernel downloads.
+            let lone = check_batch(&mut *crate::backend().new_slot().unwrap(), &vec![&job; frames], true);
+            assert_eq!(waiting.dispatches, lone.dispatches + fetches, "{case:?}");
+            assert_eq!(waiting.bytes_uploaded, lone.bytes_uploaded);
+        }
+        drop(job);
+        memory = Arc::into_inner(pixels).unwrap().1;
     }
 }

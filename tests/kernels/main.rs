@@ -47,7 +47,7 @@ on_both! {
     equal_bytes: [
         every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages,
     ],
-    link: [unused_bits_stay_off_the_link, frames_that_outgrow_the_guess],
+    link: [unused_bits_stay_off_the_link, frames_that_outgrow_the_guess, kernels_fetch_a_share_of_pinned_frames],
     rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
 }
 

@@ -66,21 +66,32 @@ impl Gpu {
     }
 }
 
+/// What is known of bytes that lie in pinned memory, whoever made it. The GPU can copy straight from there.
+#[derive(Clone, Copy)]
+pub struct Pinning {
+    /// The start of the allocation that holds them.
+    pub allocation: u64,
+    /// Where kernels find them, if they can. For memory that was registered it need not be the host's address.
+    pub for_kernels: Option<u64>,
+}
+
 impl Current {
-    /// The start of the pinned allocation that holds these bytes, whoever made it. The GPU can copy straight from there.
-    pub fn pinned_allocation(&self, bytes: &[u8]) -> Option<u64> {
-        let (mut kind, mut start, mut size) = (0u32, 0u64, 0usize);
+    pub fn pinning(&self, bytes: &[u8]) -> Option<Pinning> {
+        let (mut kind, mut start, mut size, mut mapped) = (0u32, 0u64, 0usize, 0u64);
         let mut attributes = [
             sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
             sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
             sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+            sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
         ];
-        let mut values: [*mut c_void; 3] = [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
+        let mut values: [*mut c_void; 4] =
+            [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast(), (&raw mut mapped).cast()];
         let address = bytes.as_ptr() as u64;
         // SAFETY: each value has its attribute's type. For unknown memory the driver leaves or writes zeros.
-        unsafe { sys::cuPointerGetAttributes(3, attributes.as_mut_ptr(), values.as_mut_ptr(), address) };
+        unsafe { sys::cuPointerGetAttributes(4, attributes.as_mut_ptr(), values.as_mut_ptr(), address) };
         let is_host = kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32;
-        (is_host && address + bytes.len() as u64 <= start + size as u64).then_some(start)
+        let pinning = Pinning { allocation: start, for_kernels: (mapped != 0).then_some(mapped) };
+        (is_host && address + bytes.len() as u64 <= start + size as u64).then_some(pinning)
     }
 }
 

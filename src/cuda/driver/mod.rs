@@ -10,7 +10,7 @@ mod stream;
 
 pub use gpu::{Current, Gpu};
 pub use graph::{Graph, Launch, Node, Shape};
-pub use memory::{DeviceBuffer, Pinned};
+pub use memory::{DeviceBuffer, Pinned, Pinning};
 pub use module::{Kernel, Module};
 pub use stream::{Event, HostRows, Stream};
 

@@ -3,6 +3,7 @@
 //! Work on a stream outlives the call that queued it. Whoever queues it keeps all memory that it
 //! touches alive and unchanged until the stream is idle; `CudaSlot::encode` never returns before that.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,12 @@ pub struct HostRows<'a> {
     pub stride: usize,
     pub row_bytes: usize,
     pub count: usize,
+}
+
+impl HostRows<'_> {
+    pub fn part(self, rows: Range<usize>) -> Self {
+        HostRows { bytes: &self.bytes[rows.start * self.stride..], count: rows.len(), ..self }
+    }
 }
 
 impl Stream {

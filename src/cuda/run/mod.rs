@@ -18,7 +18,7 @@ use super::program::Program;
 use super::script::{Script, ScriptWriter};
 use super::staging::{stage_and_upload, unpack};
 use super::timeline::{Mark, Timeline};
-use super::upload::upload_pinned;
+use super::upload::{fetch_a_share, upload_pinned};
 use super::wait::Waiter;
 use super::workspace::{Inputs, Placed};
 use super::{Shared, abi};
@@ -184,6 +184,9 @@ impl<'a> Run<'a> {
         }
         timeline.mark(current, stream, Mark::Start)?;
         if !inputs.pinned.is_empty() {
+            if !self.batch.alone {
+                self.tally.dispatches += fetch_a_share(current, stream, program, &mut inputs.pinned)?;
+            }
             let upload = || upload_pinned(current, stream, &inputs.pinned);
             self.shared.uplink.take_turn(&self.shared.gpu, current, stream, upload)?;
             self.tally.barriers += 1;
