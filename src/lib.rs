@@ -7,6 +7,7 @@ pub mod element;
 pub mod engine;
 mod factory;
 pub mod metrics;
+mod prefetch;
 pub mod rtp;
 pub mod workers;
 

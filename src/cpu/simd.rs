@@ -173,22 +173,6 @@ pub fn extract_bits<S: Simd>(simd: S, values: S::mask8s, wanted: S::mask8s) -> u
     values.to_vector().compress(wanted).simd_ne(0).to_bitmask()
 }
 
-/// Asks for the cache line of an address, which may be any.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn prefetch<S: Simd>(simd: S, address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sse2) = simd.level().as_sse2() {
-        kernel!(
-            #[inline(always)]
-            fn fetch(_token: Sse2, address: *const u8) {
-                _mm_prefetch::<_MM_HINT_T1>(address.cast());
-            }
-        );
-        fetch(sse2, address);
-    }
-}
-
 /// Pairs of bytes in 8 rows and 128 columns.
 #[repr(align(64))]
 pub struct PairTable {

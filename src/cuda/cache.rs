@@ -1,20 +1,11 @@
-//! What staging tells the host's caches. Only x86-64 is told anything.
+//! Staging's writes, which on x86-64 go past the host's caches.
 
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m128i, _MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 
 pub type Chunk = [u16; 8];
-
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn prefetch(address: *const u8) {
-    // SAFETY: every x86-64 has SSE, and a prefetch may name any address.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        _mm_prefetch::<_MM_HINT_T1>(address.cast())
-    };
-}
 
 /// Writes past the cache, since the GPU reads slowly what lies in a core's own. Nothing may read the chunks while it lives.
 pub struct StreamingWriter;

@@ -6,9 +6,10 @@
 
 use std::array::from_fn;
 
-use super::cache::{Chunk, StreamingWriter, prefetch};
+use super::cache::{Chunk, StreamingWriter};
 use super::driver::HostRows;
 use crate::codec::Format;
+use crate::prefetch::prefetch;
 
 const CHUNK_BYTES: usize = size_of::<Chunk>();
 const CHUNKS_A_CACHE_LINE: usize = 4;

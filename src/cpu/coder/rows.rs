@@ -8,7 +8,8 @@ use fearless_simd::prelude::*;
 use super::{MAX_QUADS, QUAD_ROOM};
 use crate::codec::geometry::Size;
 use crate::cpu::coefficient::{Coefficient, Signed};
-use crate::cpu::simd::{VECTOR_BYTES, load, prefetch};
+use crate::cpu::simd::{VECTOR_BYTES, load};
+use crate::prefetch::prefetch;
 
 /// A block in its band. 64 samples may be read from any of its own.
 #[derive(Clone, Copy)]
@@ -59,8 +60,8 @@ impl<C> QuadRows<'_, C> {
         let (upper, lower) = self.samples.split_at(self.samples.len() / 2);
         let pitch = 2 * self.shape.width;
         for at in (run.start * pitch..run.end * pitch).step_by(VECTOR_BYTES / size_of::<C>()) {
-            prefetch(simd, upper.as_ptr().wrapping_add(at).cast());
-            prefetch(simd, lower.as_ptr().wrapping_add(at).cast());
+            prefetch(upper.as_ptr().wrapping_add(at).cast());
+            prefetch(lower.as_ptr().wrapping_add(at).cast());
         }
     }
 }

@@ -5,8 +5,9 @@
 use fearless_simd::prelude::*;
 
 use crate::codec::{Component, Format};
-use crate::cpu::simd::{VECTOR_BYTES, load, prefetch, store};
+use crate::cpu::simd::{VECTOR_BYTES, load, store};
 use crate::engine::Plane;
+use crate::prefetch::prefetch;
 
 /// A patch's rows are too short for the hardware to see the next one coming.
 const PREFETCH_ROWS: usize = 6;
@@ -56,9 +57,9 @@ impl<'a> Unpacker<'a> {
         let end = self.lead + count;
         let (mut byte, mut at) = (y * stride + self.first_byte, 0);
         let ahead = bytes.as_ptr().wrapping_add(PREFETCH_ROWS * stride);
-        prefetch(simd, ahead.wrapping_add(byte));
+        prefetch(ahead.wrapping_add(byte));
         while at < end {
-            prefetch(simd, ahead.wrapping_add(byte + S::u8s::LEN - 1));
+            prefetch(ahead.wrapping_add(byte + S::u8s::LEN - 1));
             let groups: S::u8s = match bytes.get(byte..byte + S::u8s::LEN) {
                 Some(whole) => load(simd, whole, 0),
                 None => load(simd, &padded(&bytes[byte..]), 0),
