@@ -21,7 +21,7 @@ measure() {
     before=$(cpu_ns $pid)
     sleep $seconds
     awk -v label="$1" -v ns=$(($(cpu_ns $pid) - before)) -v seconds=$seconds -v mib="$(gpu_mib)" \
-        'BEGIN { printf "%-18s %5.1f%% of a core, %5d MiB used on the GPU\n", label, ns / seconds / 1e7, mib }'
+        'BEGIN { printf "%-24s %5.1f%% of a core, %5d MiB used on the GPU\n", label, ns / seconds / 1e7, mib }'
     kill $pid
     wait $pid || true
 }
@@ -35,7 +35,9 @@ time one_frame
 time one_frame
 
 measure 'no encoder' "${upload[@]}" ! "${repeat[@]}"
-for qfactor in 95 0; do
-    measure "device, qfactor=$qfactor" "${upload[@]}" ! "${repeat[@]}" ! htj2kenc backend=cuda qfactor=$qfactor
-    measure "pinned, qfactor=$qfactor" "${repeat[@]}" ! htj2kenc backend=cuda qfactor=$qfactor
+for mode in qfactor=95 qfactor=0 bitrate=995000; do
+    encoder=(htj2kenc backend=cuda "$mode")
+    measure "device, $mode" "${upload[@]}" ! "${repeat[@]}" ! "${encoder[@]}"
+    measure "pinned, $mode" "${repeat[@]}" ! "${encoder[@]}"
+    measure "pageable, $mode" identity drop-allocation=true ! "${repeat[@]}" ! "${encoder[@]}"
 done
