@@ -96,7 +96,7 @@ impl Trials<'_> {
             let may_emit =
                 rows.is_none_or(|rows| 2 * rows.first < area.height()) && quantiser.may_pass(C::PRECISION, kept.peak);
             let block = may_emit.then(|| kept.rows::<C>(area.size()));
-            block.iter().for_each(|block| coder::announce(self.level, *block, rows));
+            block.iter().for_each(|block| coder::announce(*block, rows));
             (index, area.size(), block, quantiser, rows)
         });
         // Reading one block ahead gives its coefficients the time to reach the cache.

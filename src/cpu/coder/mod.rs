@@ -99,11 +99,11 @@ impl BlockCoder {
 }
 
 /// Starts what sampling these rows reads on its way into the cache, or else the whole block.
-pub fn announce<C>(level: Level, block: QuadRows<C>, rows: Option<SampledRows>) {
-    dispatch!(level, simd => match rows {
-        Some(rows) => rows.runs(block.shape).for_each(|run| block.announce(simd, run)),
-        None => block.announce(simd, 0..block.shape.rows()),
-    });
+pub fn announce<C>(block: QuadRows<C>, rows: Option<SampledRows>) {
+    match rows {
+        Some(rows) => rows.runs(block.shape).for_each(|run| block.announce(run)),
+        None => block.announce(0..block.shape.rows()),
+    }
 }
 
 impl Passes {

@@ -56,7 +56,7 @@ pub struct QuadRows<'a, C> {
 impl<C> QuadRows<'_, C> {
     /// Starts a run of quad rows on its way into the cache.
     #[inline(always)]
-    pub fn announce<S: Simd>(&self, simd: S, run: Range<usize>) {
+    pub fn announce(&self, run: Range<usize>) {
         let (upper, lower) = self.samples.split_at(self.samples.len() / 2);
         let pitch = 2 * self.shape.width;
         for at in (run.start * pitch..run.end * pitch).step_by(VECTOR_BYTES / size_of::<C>()) {
