@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gsthtj2k::codec::MAX_COMPONENTS;
-use gsthtj2k::cuda::{Gpu, Pinned};
+use gsthtj2k::cuda::Gpu;
 use gsthtj2k::engine::{Backend, EncodeError, Pixels, Plane};
 
 use crate::common::cases::Case;
@@ -40,9 +40,9 @@ pub fn frames_that_outgrow_the_guess(backend: &dyn Backend, _effort: u32) {
     }
 }
 
-struct PinnedFrame(Frame, Pinned);
+struct PinnedFrame<Memory>(Frame, Memory);
 
-impl Pixels for PinnedFrame {
+impl<Memory: AsRef<[u8]> + Send + Sync> Pixels for PinnedFrame<Memory> {
     fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
         Ok(self.0.planes_in(self.1.as_ref()))
     }
@@ -82,5 +82,35 @@ pub fn kernels_fetch_a_share_of_pinned_frames(backend: &dyn Backend, effort: u32
         }
         drop(job);
         memory = Arc::into_inner(pixels).unwrap().1;
+    }
+}
+
+/// Kernels may find such memory at another address than the host does.
+#[test]
+#[ignore = "needs a GPU"]
+#[allow(unsafe_code)]
+fn gpu_fetches_from_memory_that_another_context_pinned() {
+    use cudarc::driver::sys;
+    let (backend, case) = (crate::backend(), Case::new("BGRA", 512, 300, Content::Natural));
+    let frame = Frame::new(&case.picture(), case.layout);
+    let bytes = frame.bytes.len();
+    // SAFETY: each call gets live arguments of its types, and no memory is ever freed.
+    let pinned: [&'static mut [u8]; 3] = unsafe {
+        let mut context = std::ptr::null_mut();
+        sys::cuCtxCreate_v2(&mut context, 0, 0).result().unwrap();
+        let allocate = |flags| {
+            let mut start = std::ptr::null_mut();
+            sys::cuMemHostAlloc(&mut start, bytes, flags).result().unwrap();
+            std::slice::from_raw_parts_mut(start.cast(), bytes)
+        };
+        let registered = vec![0u8; bytes].leak();
+        sys::cuMemHostRegister_v2(registered.as_mut_ptr().cast(), bytes, 0).result().unwrap();
+        [allocate(0), allocate(sys::CU_MEMHOSTALLOC_WRITECOMBINED), registered]
+    };
+    for memory in pinned {
+        memory.copy_from_slice(&frame.bytes);
+        let job = Job { pixels: Arc::new(PinnedFrame(frame.clone(), &*memory)), ..case.job() };
+        let measured = check_batch(&mut *backend.new_slot().unwrap(), &[&job], false);
+        assert!(measured.host.staging.is_zero());
     }
 }
