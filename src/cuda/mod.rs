@@ -5,6 +5,7 @@ mod cache;
 mod codes;
 mod driver;
 mod forecast;
+mod gate;
 mod graphs;
 mod layout;
 mod link;
@@ -22,7 +23,7 @@ mod upload;
 mod wait;
 mod workspace;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 pub use driver::{Gpu, Pinned};
@@ -31,6 +32,7 @@ use crate::codec::Plan;
 use crate::engine::{Backend, Batch, EncodeError, MemoryUse, Slot};
 use crate::workers::lock;
 use driver::Stream;
+use gate::Gate;
 use layout::Layout;
 use link::Link;
 use output::OutputPool;
@@ -48,8 +50,10 @@ struct Shared {
     threads: usize,
     programs: Mutex<Vec<CachedProgram>>,
     output: OutputPool,
+    gate: Arc<Gate>,
     uplink: Link,
     downlink: Link,
+    slots: AtomicUsize,
     device_bytes: AtomicU64,
     host_bytes: AtomicU64,
 }
@@ -62,8 +66,20 @@ struct CachedProgram {
 
 impl CudaBackend {
     pub fn new(gpu: Arc<Gpu>, threads: usize) -> CudaBackend {
-        let (programs, output, uplink, downlink, device_bytes, host_bytes) = Default::default();
-        CudaBackend(Arc::new(Shared { gpu, threads, programs, output, uplink, downlink, device_bytes, host_bytes }))
+        let (programs, output, uplink, downlink, slots, device_bytes, host_bytes) = Default::default();
+        let gate = Gate::of_gpu(gpu.ordinal());
+        CudaBackend(Arc::new(Shared {
+            gpu,
+            threads,
+            programs,
+            output,
+            gate,
+            uplink,
+            downlink,
+            slots,
+            device_bytes,
+            host_bytes,
+        }))
     }
 }
 

@@ -51,6 +51,7 @@ impl CudaSlot {
         let (stream, timeline, upstream) = (Stream::new(gpu)?, Timeline::new(gpu)?, Event::new(gpu, false)?);
         let (prepared, workspace, mailbox, staging, counted) = Default::default();
         let lane = Lane { graphs: Graphs::default(), forecast: Forecast::default(), stream, timeline, upstream };
+        shared.slots.fetch_add(1, Ordering::Relaxed);
         Ok(CudaSlot { lane, tally: Tally::default(), prepared, workspace, mailbox, staging, counted, shared })
     }
 
@@ -139,5 +140,6 @@ impl Slot for CudaSlot {
 impl Drop for CudaSlot {
     fn drop(&mut self) {
         self.recount(MemoryUse::default());
+        self.shared.slots.fetch_sub(1, Ordering::Relaxed);
     }
 }

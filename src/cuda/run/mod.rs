@@ -7,10 +7,12 @@ mod download;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::driver::{Current, Event, Pinned, Stream};
 use super::forecast::Forecast;
+use super::gate::Pass;
 use super::graphs::Graphs;
 use super::mailbox::{Mailbox, Round};
 use super::output::Lent;
@@ -59,6 +61,7 @@ pub struct Tally {
     bytes_downloaded: u64,
     /// The chunks that a kernel downloads the first parts into.
     early: VecDeque<Lent>,
+    pass: Option<Pass>,
     /// From the batch's first call to the driver until it was under way.
     starting: Option<Range<Instant>>,
 }
@@ -108,6 +111,10 @@ impl<'a> Run<'a> {
     fn start(&mut self) -> Result<Range<Instant>, EncodeError> {
         if let Some(starting) = &self.tally.starting {
             return Ok(starting.clone());
+        }
+        // A lone batch may be on the streaming thread, which must not wait.
+        if !self.batch.alone && self.prepared.placed.bytes_uploaded > 0 {
+            self.tally.pass = Some(self.shared.gate.enter(self.shared.slots.load(Relaxed)));
         }
         let submit = Instant::now();
         self.upload()?;
