@@ -105,8 +105,8 @@ impl Transfer<'_> {
 
 /// Queues kernels that fetch the first rows, and leaves the rest in `transfers`. Returns the count of kernels.
 ///
-/// A copy engine has only so many reads on their way, too few where the host's memory is far or busy. So while a batch
-/// waits for its turn, these read beside the copies of the batches before it.
+/// On some hosts a copy engine alone leaves the link part empty. So while a batch waits for its turn, these read
+/// beside the copies of the batches before it.
 pub fn fetch_a_share(
     current: &Current,
     stream: &Stream,
