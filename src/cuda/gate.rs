@@ -72,8 +72,9 @@ mod tests {
 
     #[test]
     fn batches_that_never_end_hold_up_no_other_for_ever() {
-        let gate = Gate::default();
+        let (gate, began) = (Gate::default(), std::time::Instant::now());
         let stuck: Vec<_> = (0..=BATCHES_AT_ONCE).map(|_| gate.enter(1)).collect();
+        assert!(began.elapsed() >= PATIENCE, "the last one waits before it goes ahead");
         assert_eq!(lock(&gate.0).len(), stuck.len());
     }
 }

@@ -249,7 +249,7 @@ exports! {
                 match (*attributes.add(index), *values.add(index)) {
                     (2, kind) => *kind.cast() = if found.is_host { 1u32 } else { 2 },
                     (3, for_kernels) => *for_kernels.cast() = address,
-(11, start) => *start.cast() = found.start,
+                    (11, start) => *start.cast() = found.start,
                     (12, size) => *size.cast() = found.bytes,
                     _ => return INVALID_VALUE,
                 }
