@@ -143,6 +143,9 @@ impl RTPBaseDepayloadImpl for Depayloader {
     fn process_rtp_packet(&self, rtp: &RTPBuffer<Readable>) -> Option<gst::Buffer> {
         let mut outcomes = Vec::new();
         {
+            // The bindings pass a copy of the base class's mapping. Reading the payload through it can map more
+            // memory, which nobody would unmap, so the packet is mapped again here.
+            let rtp = RTPBuffer::from_buffer_readable(rtp.buffer()).ok()?;
             let State { max_frame_size, assembler, counts, .. } = &mut *self.state.lock().unwrap();
             counts.packets_received += 1;
             let Some((header, payload)) = rtp.payload().ok().and_then(Header::split) else {

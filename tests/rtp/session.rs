@@ -274,3 +274,30 @@ fn a_buffer_that_is_not_one_codestream_is_an_error_with_the_reason() {
     let padded = [&good[..], &[0; 50]].concat();
     assert_eq!(Receiver::new("").codestreams(&Sender::new("").send(&padded)), [good]);
 }
+
+/// `udpsrc` puts what exceeds its `mtu` in a second memory, and a payloader its headers in one of their own.
+#[test]
+fn packets_in_several_memories_are_read_and_released() {
+    let codestream = encoded(&low_latency(64, 48));
+    for cut in [12, HEADERS, HEADERS + 1] {
+        let (mut receiver, alive) = (Receiver::new(""), Arc::new(()));
+        for packet in Sender::new("").send(&codestream) {
+            let mut buffer = gst::Buffer::new();
+            for part in [&packet[..cut], &packet[cut..]] {
+                buffer.make_mut().append_memory(gst::Memory::from_slice(Counted(part.to_vec(), alive.clone())));
+            }
+            receiver.0.push(buffer).unwrap();
+        }
+        assert!(receiver.codestreams([]) == [&codestream[..]]);
+        drop(receiver);
+        assert_eq!(Arc::strong_count(&alive), 1, "memories of packets cut at byte {cut} are still held");
+    }
+}
+
+struct Counted(Vec<u8>, #[expect(dead_code, reason = "only its count is read")] Arc<()>);
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
