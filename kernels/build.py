@@ -1,19 +1,21 @@
 #!/usr/bin/env python3
 """Compile the kernels to the PTX that is checked in, or with --check, fail if that is stale.
 
-One pinned compiler builds it: NVRTC 12.0, whose PTX every CUDA 12 driver loads. It needs no GPU, and
+Each folder here that has a module.cu is one module, which the driver loads apart from the others.
+One pinned compiler builds them: NVRTC 12.0, whose PTX every CUDA 12 driver loads. It needs no GPU, and
 is installed under target/ on first use.
 """
 
 import argparse
 import ctypes
+import itertools
 import subprocess
 import sys
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent
 COMPILER_VERSION = "12.0.140"
-ARCHITECTURES = ("compute_75", "compute_90")
+ARCHITECTURES = (75, 90)
 
 
 def load_compiler() -> ctypes.CDLL:
@@ -34,11 +36,12 @@ def text_of(compiler: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
     return text.value.decode()
 
 
-def compile_for(compiler: ctypes.CDLL, architecture: str) -> str:
+def compile_for(compiler: ctypes.CDLL, source: Path, architecture: int) -> str:
     program = ctypes.c_void_p()
-    compiler.nvrtcCreateProgram(ctypes.byref(program), (KERNELS / "all.cu").read_bytes(), b"all.cu", 0, None, None)
+    compiler.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None)
     # Without --fmad=false the compiler fuses steps of its own choosing, and the bytes differ from the CPU's.
-    options = [f"--gpu-architecture={architecture}", "--std=c++17", "--fmad=false", f"--include-path={KERNELS}"]
+    options = [f"--gpu-architecture=compute_{architecture}", "--std=c++17", "--fmad=false"]
+    options += [f"--include-path={folder}" for folder in (source.parent, KERNELS)]
     argv = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     status = compiler.nvrtcCompileProgram(program, len(options), argv)
     log = text_of(compiler, program, "ProgramLog")
@@ -52,12 +55,12 @@ def main() -> None:
     parser.add_argument("--check", action="store_true")
     check = parser.parse_args().check
     compiler = load_compiler()
-    for architecture in ARCHITECTURES:
-        path = KERNELS / "ptx" / f"{architecture}.ptx"
-        ptx = compile_for(compiler, architecture)
+    for source, architecture in itertools.product(sorted(KERNELS.glob("*/module.cu")), ARCHITECTURES):
+        path = KERNELS / "ptx" / f"{source.parent.name}_{architecture}.ptx"
+        ptx = compile_for(compiler, source, architecture)
         if not check:
             path.write_text(ptx)
-        elif path.read_text() != ptx:
+        elif not path.exists() or path.read_text() != ptx:
             sys.exit(f"{path} is stale: run kernels/build.py")
 
 

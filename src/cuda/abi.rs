@@ -1,4 +1,4 @@
-//! The structures that the kernels read. kernels/tables.cuh declares the same ones.
+//! The structures that the kernels read. kernels/encode/tables.cuh declares the same ones.
 
 use bytemuck::{Pod, Zeroable};
 

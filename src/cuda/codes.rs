@@ -1,4 +1,4 @@
-//! The HT codes, packed as kernels/quads.cuh and kernels/mel.cuh read them.
+//! The HT codes, packed as quads.cuh and mel.cuh in kernels/encode read them.
 
 use crate::codec::ht::{self, Code, Mel};
 

@@ -1,21 +1,17 @@
-// The kernels compiled for the host, and the scheduler that runs a launch of one.
+// The scheduler that runs a launch of a kernel on the host.
 #include <setjmp.h>
 #include <ucontext.h>
 
 #include <cstdio>
 #include <functional>
-#include <map>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "host_cuda.h"
-
-#include "../../kernels/all.cu"
+#include "kernel_registry.h"
 
 namespace {
 
-constexpr unsigned MOST_THREADS = 1024;
+constexpr unsigned WARP = 32, MOST_THREADS = 1024;
 constexpr size_t STACK_BYTES = 64 << 10;
 
 // Values alternate between two rows, so that a thread can go on to the next meeting while others still read.
@@ -87,40 +83,14 @@ void run_block(bool backwards) {
     }
 }
 
-struct Kernel {
-    std::vector<size_t> parameter_sizes;
-    std::function<void(void* const*)> call;
-};
-
-template <class... Parameters, size_t... INDICES>
-Kernel described(void (*function)(Parameters...), std::index_sequence<INDICES...>) {
-    return {{sizeof(Parameters)...},
-            [=](void* const* values) { function(*static_cast<Parameters*>(values[INDICES])...); }};
-}
-
-template <class... Parameters> Kernel described(void (*function)(Parameters...)) {
-    return described(function, std::index_sequence_for<Parameters...>{});
-}
-
-#define KERNEL(name) {#name, described(name)}
-#define VARIANTS(name) \
-    KERNEL(name##_53_narrow), KERNEL(name##_53_wide), KERNEL(name##_97_narrow), KERNEL(name##_97_wide)
-
-const std::map<std::string, Kernel> KERNELS = {
-    VARIANTS(wavelet),          VARIANTS(colour_wavelet), VARIANTS(code_blocks),
-    KERNEL(place_packets),      KERNEL(fetch_from_host),  KERNEL(sample_blocks_narrow),
-    KERNEL(sample_blocks_wide), KERNEL(gather_packets),   KERNEL(write_packet_headers),
-    KERNEL(download_output),    KERNEL(unpack_rows),
-};
-
 }  // namespace
 
 const unsigned* meet_warp(unsigned value) { return meet(warp_meetings[threadIdx.x / WARP], WARP, value); }
 const unsigned* meet_block(unsigned value) { return meet(block_meeting, blockDim.x, value); }
 
 extern "C" const Kernel* find_kernel(const char* name) {
-    auto found = KERNELS.find(name);
-    return found == KERNELS.end() ? nullptr : &found->second;
+    auto found = registered_kernels().find(name);
+    return found == registered_kernels().end() ? nullptr : &found->second;
 }
 
 // 0 past the last.

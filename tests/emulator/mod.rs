@@ -24,34 +24,37 @@ pub fn folder() -> &'static Path {
     &FOLDER
 }
 
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
 fn build() -> PathBuf {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let own = root.join("tests/emulator");
-    let mut sources: Vec<_> = [&own, &root.join("kernels")].iter().flat_map(|at| at.read_dir().unwrap()).collect();
-    sources.sort_by_key(|source| source.as_ref().unwrap().path());
+    let kernels = root.join("kernels");
+    let sources = [files_under(&own), files_under(&kernels)].concat();
     let mut hasher = DefaultHasher::new();
-    sources.into_iter().for_each(|source| std::fs::read(source.unwrap().path()).ok().hash(&mut hasher));
+    sources.iter().for_each(|source| std::fs::read(source).unwrap().hash(&mut hasher));
 
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("emulator-{:x}", hasher.finish()));
     std::fs::create_dir_all(&folder).unwrap();
     let lock = std::fs::File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
     if !folder.join("libcuda.so").exists() {
-        let run = |program: &str, flags: &str, source: &str| {
-            let status = Command::new(program)
-                .args(flags.split_whitespace())
-                .arg(own.join(source))
-                .current_dir(&folder)
-                .status();
+        let run = |program: &str, flags: &str, paths: &[&Path]| {
+            let status = Command::new(program).args(flags.split_whitespace()).args(paths).current_dir(&folder).status();
             assert!(status.unwrap().success(), "{program} could not build the emulator");
         };
         // A misaligned access is a fault on a GPU, and fortified longjmp refuses to change stacks.
-        let flags = "-std=c++17 -O1 -fPIC -c -o kernels.o -ffp-contract=off -fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE \
+        let flags = "-std=c++17 -O1 -fPIC -r -o kernels.o -ffp-contract=off -fno-strict-aliasing -fwrapv -U_FORTIFY_SOURCE \
                      -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error -Wall -Wextra -Werror -Wno-unknown-pragmas";
-        run("g++", flags, "kernels.cpp");
+        let units = sources.iter().map(PathBuf::as_path).filter(|source| source.extension() == Some("cpp".as_ref()));
+        run("g++", flags, &[Path::new("-I"), &kernels].into_iter().chain(units).collect::<Vec<_>>());
         let flags = "--edition=2024 -O --crate-type=cdylib -o libcuda.so \
                      -Clink-arg=kernels.o -Clink-arg=-lstdc++ -Clink-arg=-lm -Clink-arg=-Wl,-soname,libcuda.so";
-        run("rustc", flags, "libcuda.rs");
+        run("rustc", flags, &[&own.join("libcuda.rs")]);
     }
     folder
 }

@@ -8,8 +8,8 @@ use cudarc::driver::sys;
 use super::{Gpu, check};
 use crate::engine::EncodeError;
 
-const TURING_PTX: &str = include_str!("../../../kernels/ptx/compute_75.ptx");
-const HOPPER_PTX: &str = include_str!("../../../kernels/ptx/compute_90.ptx");
+const TURING_PTX: &str = include_str!("../../../kernels/ptx/encode_75.ptx");
+const HOPPER_PTX: &str = include_str!("../../../kernels/ptx/encode_90.ptx");
 
 pub struct Module {
     gpu: Arc<Gpu>,
@@ -21,7 +21,7 @@ pub struct Module {
 pub struct Kernel(pub(super) usize);
 
 impl Module {
-    /// With `counts_cycles`, the kernels time the stages that they fuse: see kernels/profile.cuh.
+    /// With `counts_cycles`, the kernels time the stages that they fuse: see kernels/common/stage_clock.cuh.
     pub fn load(gpu: &Arc<Gpu>, counts_cycles: bool) -> Result<Module, EncodeError> {
         let _current = gpu.enter()?;
         let ptx = if gpu.capability() >= (9, 0) { HOPPER_PTX } else { TURING_PTX };

@@ -21,7 +21,7 @@ struct alignas(16) Chunk {
 // loops use `load` and `store`, which name the address space themselves.
 template <class T> INLINE T* global(u64 address) { return reinterpret_cast<T*>(address); }
 
-// For memory that no running kernel writes. T is aligned to 4 bytes or more.
+// Loads through the read-only cache, so no running kernel may write the memory. T is aligned to 4 bytes or more.
 template <class T> INLINE T load(u64 address) {
 #ifdef __CUDA_ARCH__
     T value;
@@ -60,10 +60,10 @@ INLINE u8* dynamic_shared() {
 
 INLINE u32 lane_index() { return threadIdx.x % WARP; }
 
-// The shuffle lets the compiler keep what follows from it in the warp's uniform registers.
+// The shuffle lets the compiler keep values derived from this in the warp's uniform registers.
 INLINE u32 warp_index() { return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0); }
 
-// -1 for 0.
+// The index of the highest set bit, or -1 for 0.
 INLINE i32 highest_bit(u32 value) {
 #ifdef __CUDA_ARCH__
     i32 bit;
@@ -79,8 +79,8 @@ INLINE u32 bit_length(u32 value) { return highest_bit(value) + 1; }
 // The lowest `count` bits: none below 0, and all from 32.
 INLINE u32 low_bits(i32 count) { return __funnelshift_lc(~0u, 0, max(count, 0)); }
 
-// The sum over this lane and those before it.
-INLINE u32 warp_prefix_sum(u32 value) {
+// The prefix sum over this lane and those before it.
+INLINE u32 warp_inclusive_sum(u32 value) {
 #pragma unroll
     for (u32 distance = 1; distance < WARP; distance *= 2) {
 #ifdef __CUDA_ARCH__
@@ -102,30 +102,30 @@ INLINE u32 warp_sum(u32 value) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_add_sync(ALL_LANES, value);
 #else
-    return warp_last(warp_prefix_sum(value));
+    return warp_last(warp_inclusive_sum(value));
 #endif
 }
 
-constexpr u32 NOWHERE = 0xFFFFFFFF;
+constexpr u32 NO_POSITION = 0xFFFFFFFF;
 
-// The lowest position, where positions rise with the lane and a lane that has none gives NOWHERE.
-INLINE u32 warp_first(u32 position) {
+// The lowest position, where positions rise with the lane and a lane that has none gives NO_POSITION.
+INLINE u32 warp_min_position(u32 position) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_min_sync(ALL_LANES, position);
 #else
-    return __shfl_sync(ALL_LANES, position, __ffs(__ballot_sync(ALL_LANES, position != NOWHERE)) - 1);
+    return __shfl_sync(ALL_LANES, position, __ffs(__ballot_sync(ALL_LANES, position != NO_POSITION)) - 1);
 #endif
 }
 
 // The sum over the threads before this one, and in `total` over all. The whole thread block calls it.
-INLINE u32 block_sum_before(u32 value, u32& total) {
+INLINE u32 block_exclusive_sum(u32 value, u32& total) {
     __shared__ u32 warp_totals[WARP];
-    u32 within = warp_prefix_sum(value), warp = threadIdx.x / WARP;
+    u32 within = warp_inclusive_sum(value), warp = threadIdx.x / WARP;
     __syncthreads();
     if (lane_index() == WARP - 1) warp_totals[warp] = within;
     __syncthreads();
     u32 own = lane_index() < blockDim.x / WARP ? warp_totals[lane_index()] : 0;
-    u32 across = warp_prefix_sum(own);
+    u32 across = warp_inclusive_sum(own);
     total = warp_last(across);
     return __shfl_sync(ALL_LANES, across - own, warp) + within - value;
 }

@@ -1,42 +1,45 @@
-// Copies every packet header and segment to its place in the output.
+// Copies every packet header and segment from scratch memory to its place in the output.
 //
-// Grid: x counts a part's code-blocks and then its packets, a warp each; y is the part.
+// Grid:   x counts groups of a part's code-blocks, and then of its packets; y is the part.
+// Warp:   one code-block's segment, or one packet's header.
+// Lane:   every 32nd word of it.
+// Shared: none.
 #include "tables.cuh"
 
-// `from` is aligned to a word and readable to the end of the word after its last byte.
+// Copies to any alignment. `from` is aligned to a word and readable to the end of the word after its last byte.
 INLINE void warp_copy(u8* to, u64 from, u32 bytes) {
-    constexpr u32 AT_ONCE = 4;
+    constexpr u32 UNROLL = 4;
     const u32 lane = lane_index(), head = min(u32(-reinterpret_cast<u64>(to) % 4), bytes), count = (bytes - head) / 4;
-    const u32 loose = lane < head ? lane : lane + 4 * count;
-    const u32 loose_word = loose < bytes ? load<u32>(from, loose / 4) : 0;
+    const u32 edge_byte = lane < head ? lane : lane + 4 * count;
+    const u32 edge_word = edge_byte < bytes ? load<u32>(from, edge_byte / 4) : 0;
 #pragma unroll 1
-    for (u32 start = lane; start < count; start += AT_ONCE * WARP) {
-        u32 words[AT_ONCE];
+    for (u32 start = lane; start < count; start += UNROLL * WARP) {
+        u32 words[UNROLL];
 #pragma unroll
-        for (u32 i = 0; i < AT_ONCE; i++) {
+        for (u32 i = 0; i < UNROLL; i++) {
             u32 at = min(start + i * WARP, count - 1);
             words[i] = __funnelshift_r(load<u32>(from, at), load<u32>(from, at + 1), 8 * head);
         }
 #pragma unroll
-        for (u32 i = 0; i < AT_ONCE; i++) {
+        for (u32 i = 0; i < UNROLL; i++) {
             if (start + i * WARP < count) reinterpret_cast<u32*>(to + head)[start + i * WARP] = words[i];
         }
     }
-    if (loose < bytes) to[loose] = loose_word >> loose % 4 * 8;
+    if (edge_byte < bytes) to[edge_byte] = edge_word >> edge_byte % 4 * 8;
 }
 
-// VLC runs backwards from the segment's end, and its first twelve bits give way to Scup.
+// VLC runs backwards from the segment's end, and Scup replaces its first twelve bits.
 INLINE void warp_copy_vlc(u8* __restrict__ end, u64 from, u32 bytes, u32 scup) {
-    constexpr u32 AT_ONCE = 4;
+    constexpr u32 UNROLL = 4;
 #pragma unroll 1
-    for (u32 start = lane_index(); 4 * start < bytes; start += AT_ONCE * WARP) {
-        u32 words[AT_ONCE];
+    for (u32 start = lane_index(); 4 * start < bytes; start += UNROLL * WARP) {
+        u32 words[UNROLL];
 #pragma unroll
-        for (u32 i = 0; i < AT_ONCE; i++)
+        for (u32 i = 0; i < UNROLL; i++)
             words[i] = 4 * (start + i * WARP) < bytes ? load<u32>(from, start + i * WARP) : 0;
         if (start == 0) words[0] = (words[0] & ~0xFFFu) | (scup & 15) << 8 | scup >> 4;
 #pragma unroll
-        for (u32 i = 0; i < 4 * AT_ONCE; i++) {
+        for (u32 i = 0; i < 4 * UNROLL; i++) {
             u32 byte = 4 * (start + i / 4 * WARP) + i % 4;
             if (byte < bytes) *(end - 1 - byte) = words[i / 4] >> i % 4 * 8;
         }

@@ -1,6 +1,8 @@
-// Restores rows that the host packed for the upload. src/cuda/packing.rs defines the packing.
+// Restores rows of 10 or 12 bits that the host packed for the upload. packing.rs in src/cuda defines the packing.
 //
-// Grid: x counts a row's chunks, a thread each; y counts groups of rows.
+// Grid:   x counts groups of a row's 16-byte chunks; y counts groups of rows that were packed together.
+// Thread: one chunk of each row of its group.
+// Shared: none.
 #include "tables.cuh"
 
 struct UnpackLaunch {

@@ -1,4 +1,4 @@
-// What the kernels that give a warp to each code-block have in common.
+// The shared memory and the entry points of the kernels that give each code-block a warp.
 #pragma once
 #include "quads.cuh"
 
@@ -7,18 +7,18 @@ struct CoderLaunch {
 };
 
 // Dynamic shared memory holds the codeword table, and then for each warp its buffers and its ring, zeroed.
-template <class Twin> struct WarpMemory {
+template <class Packed2> struct WarpMemory {
     const u16* codewords;
     u8 *buffers, *ring;
 
-    // The whole thread block makes these together.
+    // Every thread of the block must call this.
     INLINE WarpMemory(const Tables& tables, const CoderLaunch& launch, u32 buffer_bytes) {
         u8* shared = dynamic_shared();
-        u32 own_bytes = buffer_bytes + launch.ring_entries * sizeof(PairRow<Twin>);
+        u32 warp_bytes = buffer_bytes + launch.ring_entries * sizeof(PairRow<Packed2>);
         codewords = reinterpret_cast<const u16*>(shared);
-        buffers = shared + CODEWORDS * sizeof(u16) + warp_index() * own_bytes;
+        buffers = shared + CODEWORDS * sizeof(u16) + warp_index() * warp_bytes;
         ring = buffers + buffer_bytes;
-        warp_clear(buffers, own_bytes);
+        warp_clear(buffers, warp_bytes);
         block_load_table(shared, tables.codewords, CODEWORDS * sizeof(u16));
     }
 };

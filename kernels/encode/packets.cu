@@ -4,7 +4,7 @@
 
 constexpr u32 HEADER_THREADS = 512;
 // Two trees of up to 14 layers, 21 missing planes, and 27 bits for the passes and the length.
-constexpr u32 MOST_BITS_A_BLOCK = 80;
+constexpr u32 MAX_HEADER_BITS_PER_BLOCK = 80;
 constexpr u32 SHARED_NODES = 4096;
 
 // Bits in the order in which they are sent.
@@ -45,7 +45,7 @@ public:
           layers(bit_length(max(grid.across, grid.down) - 1)) {}
 
     INLINE void mark_coded() const {
-        // If an earlier block has marked a node, it takes care of those above.
+        // If an earlier block has marked a node, that block also marks those above.
 #pragma unroll 1
         for (u32 layer = 1, start = 0; layer <= layers; start += layer_size(layer++)) {
             if (atomicMin(nodes + start + place_in(layer), leaf) < leaf) return;
@@ -59,12 +59,12 @@ public:
 #pragma unroll 1
         for (u32 layer = 1, start = 0; layer <= layers; start += layer_size(layer++)) {
             u32 first = nodes[start + place_in(layer)];
-            empty += first == NOWHERE;
+            empty += first == NO_POSITION;
             first_coded += first == leaf;
         }
         u32 unvisited = leaf == 0 ? layers + 1 : __ffs(x | y);
         HeaderBits header;
-        // The walk from the root ends at the first empty node, which an earlier block may have told of.
+        // The walk from the root ends at the first empty node, which an earlier block may already have signalled.
         if (unvisited >= empty) header.add(low_bits(unvisited - empty), unvisited - empty + !is_coded);
         if (first_coded > layers) header.add(0, bands[grid.band].missing_planes);
         header.add(low_bits(first_coded), first_coded);
@@ -81,11 +81,15 @@ INLINE HeaderBits length_bits(u32 length) {
     return header;
 }
 
-// A thread block owns a packet, and a thread one code-block at a time. The first warp does the stuffing.
-// Grid: x counts a part's packets; y is the part. At most HEADER_THREADS threads.
+// Writes each packet's header to scratch memory, and finds the offsets of its segments.
+//
+// Grid:   x counts a part's packets; y is the part.
+// Block:  one packet, with at most HEADER_THREADS threads. The first warp does the bit stuffing.
+// Thread: one code-block at a time.
+// Shared: the header's bits before stuffing, and the tag trees if they fit.
 extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_headers(const Tables tables) {
     __shared__ Chunk
-        buffer[((HEADER_THREADS * MOST_BITS_A_BLOCK + WINDOW_BITS) / 8 + STREAM_SLACK_BYTES) / sizeof(Chunk)];
+        buffer[((HEADER_THREADS * MAX_HEADER_BITS_PER_BLOCK + WINDOW_BITS) / 8 + STREAM_SLACK_BYTES) / sizeof(Chunk)];
     __shared__ u32 shared_nodes[SHARED_NODES], bits_left;
     const Part part = tables.part(blockIdx.y);
     if (blockIdx.x >= part.packets) return;
@@ -95,7 +99,7 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
     const u32 end = packet.first_block + packet.blocks;
 
     u32* nodes = packet.nodes <= SHARED_NODES ? shared_nodes : part.in_scratch<u32>(packet.scratch);
-    for (u32 i = threadIdx.x; i < packet.nodes; i += blockDim.x) nodes[i] = NOWHERE;
+    for (u32 i = threadIdx.x; i < packet.nodes; i += blockDim.x) nodes[i] = NO_POSITION;
     for (u32 i = threadIdx.x; i < sizeof(buffer) / sizeof(Chunk); i += blockDim.x) buffer[i] = Chunk{};
     __syncthreads();
     bool has_coded = false;
@@ -106,13 +110,13 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
     }
     has_coded = __syncthreads_or(has_coded);
 
-    BitStream<HighFirstRule> stream(buffer[0].words, part.in_scratch<u32>(packet.header));
+    BitStream<MsbFirstRule> stream(buffer[0].words, part.in_scratch<u32>(packet.header));
     if (threadIdx.x == 0) put_bits(stream.words, 0, u32(has_coded));
     stream.count = 1;
     u32 body_length = 0;
     for (u32 start = packet.first_block; has_coded && start < end; start += blockDim.x) {
         if (start > packet.first_block) {
-            if (threadIdx.x < WARP) stream.make_room();
+            if (threadIdx.x < WARP) stream.flush();
             if (threadIdx.x == 0) bits_left = stream.count;
             __syncthreads();
             stream.count = bits_left;
@@ -124,8 +128,8 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
         if (length > 0) rest = length_bits(length);
 
         u32 added_bits, added_bytes;
-        u32 position = stream.count + block_sum_before(trees.length + rest.length, added_bits);
-        u32 offset = body_length + block_sum_before(length, added_bytes);
+        u32 position = stream.count + block_exclusive_sum(trees.length + rest.length, added_bits);
+        u32 offset = body_length + block_exclusive_sum(length, added_bytes);
         put_bits(stream.words, position, trees.bits);
         put_bits(stream.words, position + trees.length, u32(rest.bits));
         if (length > 0) global<u32>(part.segment_offsets)[block] = offset;
@@ -139,8 +143,12 @@ extern "C" __global__ __launch_bounds__(HEADER_THREADS) void write_packet_header
         global<PacketPlace>(part.packet_places)[index] = {header_length, header_length + body_length, 0};
 }
 
-// Gives each packet its offset, and reports the lengths to the host. A thread block owns a part.
-// Grid: y is the part.
+// Gives each packet its offset in the output, and reports the lengths to the host.
+//
+// Grid:   y is the part.
+// Block:  all packets of the part.
+// Thread: one packet at a time.
+// Shared: only that of the prefix sum.
 extern "C" __global__ void place_packets(const Tables tables) {
     const Part part = tables.part(blockIdx.y);
     PacketPlace* places = global<PacketPlace>(part.packet_places) + part.first_packet;
@@ -148,7 +156,7 @@ extern "C" __global__ void place_packets(const Tables tables) {
         u32 i = start + threadIdx.x, added;
         u32 length = i < part.packets ? places[i].length : 0;
         u32 gap = i < part.packets ? tables.packet(part.first_packet + i).gap : 0;
-        u32 before = offset + block_sum_before(gap + length, added);
+        u32 before = offset + block_exclusive_sum(gap + length, added);
         offset += added;
         if (i >= part.packets) continue;
         places[i].offset = before + gap;

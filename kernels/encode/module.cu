@@ -1,4 +1,4 @@
-// The one module that the encoder loads.
+// The encoding module. kernels/build.py compiles it to kernels/ptx/encode_*.ptx.
 #include "block_coder.cu"
 #include "download.cu"
 #include "fetch.cu"

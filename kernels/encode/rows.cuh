@@ -8,7 +8,7 @@ struct alignas(8) HalfChunk {
     u32 words[2];
 };
 
-// The row that stands for `at` when those from `start` to `end` are mirrored at both ends.
+// Symmetric extension: maps row `at` into the range from `start` up to `end`.
 INLINE i32 mirrored(i32 at, i32 start, i32 end) {
     while (at < start || at >= end) {
         at = end - start == 1 ? start : at < start ? 2 * start - at : 2 * (end - 1) - at;
@@ -56,15 +56,15 @@ class RowReader {
         }
     }
 
-    // For rows that are not aligned, groups of several samples, and the partial lanes of wide pixels.
+    // Loads sample by sample: for unaligned rows, groups of several samples, and lanes at the edge of wide pixels.
     // A sample lies in one or two aligned words, whatever its size.
     INLINE void fetch_each(const u64 (&rows)[2], RawRows& raw) const {
-        constexpr i32 AT_ONCE = COLUMNS / 2;
+        constexpr i32 UNROLL = COLUMNS / 2;
         const u32 fields = channel.field_count, byte_order = channel.big_endian ? 0x3201 : 0x3210;
 #pragma unroll 1
-        for (i32 first = 0; first < COLUMNS; first += AT_ONCE) {
+        for (i32 first = 0; first < COLUMNS; first += UNROLL) {
 #pragma unroll
-            for (i32 i = 0; i < AT_ONCE; i++) {
+            for (i32 i = 0; i < UNROLL; i++) {
                 u32 column = min(max(x + first + i, x0), x1 - 1);
                 u32 group = fields > 1 ? __umulhi(column, channel.per_field) : column, field = column - group * fields;
                 u32 offset = group * channel.group_bytes + channel.field_bytes[field];
@@ -73,8 +73,8 @@ class RowReader {
                     u64 start = rows[row] + offset, last = start + channel.word_bytes - 1;
                     u32 word = __funnelshift_r(load<u32>(start & ~3ull), load<u32>(last & ~3ull), 8 * start);
                     // Moving the first half down keeps every index constant, and so the samples in registers.
-                    raw.rows[row][i] = raw.rows[row][AT_ONCE + i];
-                    raw.rows[row][AT_ONCE + i] = __byte_perm(word, 0, byte_order) >> channel.field_shifts[field];
+                    raw.rows[row][i] = raw.rows[row][UNROLL + i];
+                    raw.rows[row][UNROLL + i] = __byte_perm(word, 0, byte_order) >> channel.field_shifts[field];
                 }
             }
         }
@@ -108,7 +108,7 @@ public:
             fetch_each(rows, raw);
     }
 
-    // The samples as they are stored: unsigned, around `channel.centre`. Those outside the line are anything.
+    // The samples as they are stored: unsigned, around `channel.centre`. Those outside the line are undefined.
     INLINE RowPair<u32> unpack(const RawRows& raw) const {
         RowPair<u32> samples;
         if (wide_step == 2)
@@ -124,8 +124,8 @@ public:
         return samples;
     }
 
-    // Starts two rows, which must exist, on their way into the cache.
-    INLINE void announce(i32 y) const {
+    // Prefetches rows y and y + 1, which must exist, into L2.
+    INLINE void prefetch_rows(i32 y) const {
         if (!wide_step) return;
         u64 address = first_row + u64(u32(y)) * stride + x * wide_step;
         prefetch(address);

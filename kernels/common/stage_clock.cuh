@@ -1,8 +1,6 @@
 // Cycle counts for stages that share a kernel.
 #pragma once
-#include "tables.cuh"
-
-enum Stage { DEINTERLEAVE, MCT, FIRST_LEVEL, QUANTIZE, HT_ENCODE, STAGES };
+#include "common/primitives.cuh"
 
 #ifdef __CUDA_ARCH__
 // For profile-stages the host loads the same PTX with this 0 turned into a 1. Otherwise the
@@ -14,8 +12,8 @@ INLINE bool is_profiling() {
 }
 #endif
 
-// Charges a warp's time to stages.
-class StageClock {
+// Attributes a warp's cycles to the STAGES stages that a module numbers.
+template <u32 STAGES> class StageClock {
     u32 last = 0, cycles[STAGES] = {};
 
 public:
@@ -23,18 +21,19 @@ public:
         if (is_profiling()) last = clock();
     }
 
-    INLINE void end_of(Stage stage) {
+    INLINE void end_stage(u32 stage) {
         if (!is_profiling()) return;
         u32 now = clock();
         cycles[stage] += now - last;
         last = now;
     }
 
-    INLINE void report(const Tables& tables) const {
+    // Adds the counts to the array of u64 at `totals`.
+    INLINE void report(u64 totals) const {
         if (!is_profiling() || lane_index() != 0) return;
 #pragma unroll
         for (u32 stage = 0; stage < STAGES; stage++) {
-            if (cycles[stage]) atomicAdd(global<u64>(tables.cycles) + stage, u64(cycles[stage]));
+            if (cycles[stage]) atomicAdd(global<u64>(totals) + stage, u64(cycles[stage]));
         }
     }
 };

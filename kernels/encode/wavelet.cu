@@ -1,13 +1,13 @@
-// One wavelet level. The first also unpacks the input, shifts its levels and transforms its colours.
+// One level of the forward wavelet. The first also unpacks the input, and applies the level shift and the colour
+// transform. src/codec/transform.rs defines the arithmetic.
 //
-// A thread block is one warp, and owns a strip of one component of one tile. A lane holds eight
-// columns and walks down the strip two rows at a time: columns are lifted in its registers, and rows
-// by shuffles. The outer two lanes only lend their columns to the others, unless they lie at the
-// tile's edge, so strips are 240 columns apart.
-//
-// Grid: x counts components, then strips across, then tiles; y counts strips down; z is the part.
-// src/codec/transform.rs defines the arithmetic.
-#include "profile.cuh"
+// Grid:   x counts components, then strips across, then tiles; y counts strips down; z is the part.
+// Block:  one warp, which owns a vertical strip of one tile-component.
+// Lane:   eight columns. It walks down the strip two rows at a time, lifting vertically in registers and
+//         horizontally by shuffles. Lanes 0 and 31 are a halo and store nothing, unless they lie at the
+//         tile's edge, so strips are 240 columns apart.
+// Shared: none.
+#include "common/stage_clock.cuh"
 #include "rows.cuh"
 
 struct WaveletLaunch {
@@ -90,8 +90,9 @@ struct LineEnds {
     i32 first, last;
 };
 
-// Unless RAGGED, a line can start only with a lane's first column, and end only with its last.
-template <class Wavelet, bool RAGGED, class Value>
+// Lifts both rows horizontally. Unless INNER_EDGE, a line can start only with a lane's first column, and end only with
+// its last.
+template <class Wavelet, bool INNER_EDGE, class Value>
 INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEPS], LineEnds ends) {
 #pragma unroll
     for (i32 step = 0; step < Wavelet::STEPS; step++) {
@@ -102,8 +103,8 @@ INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEP
 #pragma unroll
             for (i32 i = odd; i < COLUMNS; i += 2) {
                 Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
-                if (i <= RAGGED && i == ends.first) before = after;
-                if ((RAGGED || i == COLUMNS - 1) && i == ends.last) after = before;
+                if (i <= INNER_EDGE && i == ends.first) before = after;
+                if ((INNER_EDGE || i == COLUMNS - 1) && i == ends.last) after = before;
                 row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
             }
         }
@@ -127,7 +128,7 @@ INLINE void store_four(u64 address, const typename Wavelet::Value* row, u32 gain
     }
 }
 
-template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
+template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
     typedef typename Wavelet::Value Value;
     // An LL band that feeds another level is stored unsigned, so that it reads as any other picture does.
     static constexpr u32 LL_CENTRE = sizeof(Stored) == 2 ? 1 << 15 : 1 << 22;
@@ -139,11 +140,11 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
     u32 component;
     i32 x;
     RawRows raw = {};
-    StageClock stages;
+    StageClock<STAGES> stages;
 
     INLINE RowReader reader(u32 channel_index) const {
         const Channel& channel = source.channels[channel_index];
-        if (MIXES_COLOURS || launch.level == 0) {
+        if (COLOUR_TRANSFORM || launch.level == 0) {
             return RowReader(channel, part.planes[channel.plane], part.strides[channel.plane], x, level);
         }
         u64 origin = u64(level.input_y0) * level.input_stride + (long long)level.input_x0 * i32(sizeof(Stored));
@@ -155,8 +156,8 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
         if (odd_y < level.y0 || odd_y + PREFETCH_ROWS + 1 >= level.y1) {
 #pragma unroll
             for (i32& y : rows) y = mirrored(y, level.y0, level.y1);
-        } else if (MIXES_COLOURS) {
-            reader.announce(odd_y + PREFETCH_ROWS);
+        } else if (COLOUR_TRANSFORM) {
+            reader.prefetch_rows(odd_y + PREFETCH_ROWS);
         }
         reader.fetch(rows[0], rows[1], raw);
     }
@@ -171,7 +172,7 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
         return values;
     }
 
-    INLINE RowPair<Value> read_mixed(i32 odd_y, u32 centre) {
+    INLINE RowPair<Value> read_with_colour_transform(i32 odd_y, u32 centre) {
         RowPair<Value> sums = {};
 #pragma unroll 1
         for (u32 term = 0; term < 3; term++) {
@@ -180,13 +181,13 @@ template <class Wavelet, class Stored, bool MIXES_COLOURS> class Strip {
             const RowReader channel = reader(source.mix_channels[component][term]);
             fetch(channel, odd_y);
             RowPair<Value> values = fetched_values(channel, centre);
-            stages.end_of(DEINTERLEAVE);
+            stages.end_stage(DEINTERLEAVE);
 #pragma unroll
             for (i32 i = 0; i < 2 * COLUMNS; i++) {
                 Value& sum = sums.rows[i / COLUMNS][i % COLUMNS];
                 sum = Wavelet::add_weighted(sum, weight, values.rows[i / COLUMNS][i % COLUMNS]);
             }
-            stages.end_of(MCT);
+            stages.end_stage(MCT);
         }
 #pragma unroll
         for (i32 i = 0; i < 2 * COLUMNS; i++) {
@@ -232,36 +233,37 @@ public:
         u64 address = part.coefficients + level.output * UNIT + u64(first_pair - level.y0 / 2) * pair_stride +
                       (x - (level.x0 & ~1)) / 2 * spread * sizeof(Stored);
         const LineEnds ends = {level.x0 - x, level.x1 - 1 - x};
-        const bool is_ragged = __any_sync(ALL_LANES, ends.first == 1 || u32(ends.last) < COLUMNS - 1);
+        const bool has_inner_edge = __any_sync(ALL_LANES, ends.first == 1 || u32(ends.last) < COLUMNS - 1);
         // Lanes past the line's end read what the first lane does.
         if (x >= level.x1) x -= threadIdx.x * COLUMNS;
-        const RowReader own = reader(component);
+        const RowReader own_reader = reader(component);
         u32 centre = source.channels[component].centre;
 
         ColumnLifter<Wavelet> columns;
-        if (!MIXES_COLOURS) fetch(own, 2 * first_pair - Wavelet::STEPS - 1);
+        if (!COLOUR_TRANSFORM) fetch(own_reader, 2 * first_pair - Wavelet::STEPS - 1);
 #pragma unroll 1
         for (i32 pair = first_pair - Wavelet::STEPS; pair < end_pair; pair++) {
             i32 odd_y = 2 * pair + Wavelet::STEPS - 1;
-            RowPair<Value> input = MIXES_COLOURS ? read_mixed(odd_y, centre) : fetched_values(own, centre);
-            if (!MIXES_COLOURS) fetch(own, odd_y + 2);
-            stages.end_of(MIXES_COLOURS ? MCT : DEINTERLEAVE);
+            RowPair<Value> input =
+                COLOUR_TRANSFORM ? read_with_colour_transform(odd_y, centre) : fetched_values(own_reader, centre);
+            if (!COLOUR_TRANSFORM) fetch(own_reader, odd_y + 2);
+            stages.end_stage(COLOUR_TRANSFORM ? MCT : DEINTERLEAVE);
             RowPair<Value> lifted = columns.push(input, vertical);
             if (pair >= first_pair) {
-                if (is_ragged)
+                if (has_inner_edge)
                     lift_rows<Wavelet, true>(lifted, horizontal, ends);
                 else
                     lift_rows<Wavelet, false>(lifted, horizontal, ends);
                 if (stores) store_bands(address, lifted);
                 address += pair_stride;
             }
-            stages.end_of(FIRST_LEVEL);
+            stages.end_stage(FIRST_LEVEL);
         }
-        if (launch.level == 0) stages.report(tables);
+        if (launch.level == 0) stages.report(tables.cycles);
     }
 };
 
-template <class Wavelet, class Stored, bool MIXES_COLOURS>
+template <class Wavelet, class Stored, bool COLOUR_TRANSFORM>
 INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
     const Part& part = global<const Part>(tables.parts)[blockIdx.z];
     u32 component = blockIdx.x % launch.components, across = blockIdx.x / launch.components;
@@ -280,8 +282,8 @@ INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
     i32 lane = threadIdx.x, x = left + lane * COLUMNS;
     bool stores = x < level.x1 && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS >= level.x1);
     const Source& source = global<const Source>(tables.sources)[launch.level > 0];
-    Strip<Wavelet, Stored, MIXES_COLOURS> own(launch, source, part, level, component, x);
-    own.run(tables, first_pair, end_pair, stores);
+    Strip<Wavelet, Stored, COLOUR_TRANSFORM> own_strip(launch, source, part, level, component, x);
+    own_strip.run(tables, first_pair, end_pair, stores);
 }
 
 // Caps the registers so that this many strips fit a multiprocessor. Turing and Ampere allow only 16 thread blocks.

@@ -1,9 +1,12 @@
-// What the host tells the kernels. src/cuda/abi.rs has the same structures, and explains each field.
+// The structures that the host passes to the kernels. src/cuda/abi.rs has the same structures, and explains each field.
 #pragma once
-#include "primitives.cuh"
+#include "common/primitives.cuh"
 
 // Offsets into a part's coefficients and scratch count in these units.
 constexpr u64 UNIT = 16;
+
+// The indices of `Tables::cycles`.
+enum Stage { DEINTERLEAVE, MCT, FIRST_LEVEL, QUANTIZE, HT_ENCODE, STAGES };
 
 struct Channel {
     u32 plane, group_bytes, field_count, per_field, word_bytes, big_endian, mask, centre;

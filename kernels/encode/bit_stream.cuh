@@ -4,9 +4,9 @@
 // One warp then stuffs them on their way to global memory: it takes 32 words at a time, and inserts
 // a zero bit at each of the few places that the stream's rule finds.
 #pragma once
-#include "primitives.cuh"
+#include "common/primitives.cuh"
 
-// Lanes with nothing to add stay out, since those at one word take turns.
+// Skips zero bits, since atomics on one word are serialised.
 INLINE void or_into(u32* word, u32 bits) {
     if (bits) atomicOr(word, bits);
 }
@@ -43,7 +43,7 @@ struct VlcRule {
 };
 
 // Packet headers and MEL fill their bytes from the highest bit.
-struct HighFirstRule {
+struct MsbFirstRule {
     static INLINE u32 insertions(u32 word, u32 before) { return MagSgnRule::insertions(word, before) >> 7; }
     static INLINE u32 to_bytes(u32 word) { return __byte_perm(__brev(word), 0, 0x0123); }
 };
@@ -70,15 +70,15 @@ template <class Rule> class BitStream {
     // The lane's word of the window at `position`, stuffed. Each insertion adds one to `end`, the bits
     // from `position` on. Bytes that start past the end stay as they are.
     INLINE u32 stuffed_window(u32 position, u32& end) const {
-        u32 word = word_at(position), settled = 0, own_start = 32 * lane_index();
+        u32 word = word_at(position), settled = 0, lane_start = 32 * lane_index();
         while (true) {
             u32 before = __shfl_up_sync(ALL_LANES, word, 1);
             if (lane_index() == 0) before = last_word;
             u32 insertions = Rule::insertions(word, __funnelshift_l(before, word, 8)) & ~settled;
-            u32 first = warp_first(insertions ? own_start + __ffs(insertions) - 1 : NOWHERE);
+            u32 first = warp_min_position(insertions ? lane_start + __ffs(insertions) - 1 : NO_POSITION);
             if ((first & ~7u) >= end) return word;
-            settled = low_bits(first + 1 - own_start);
-            word = (word & low_bits(first - own_start)) | (__funnelshift_l(before, word, 1) & ~settled);
+            settled = low_bits(first + 1 - lane_start);
+            word = (word & low_bits(first - lane_start)) | (__funnelshift_l(before, word, 1) & ~settled);
             end++;
         }
     }
@@ -102,8 +102,8 @@ public:
     // `output` has room for whole words.
     INLINE BitStream(u32* words, u32* output) : output(output), words(words) {}
 
-    // Empties the buffer but for a window or less. Something is always left for `finish`.
-    INLINE void make_room() {
+    // Writes all but the last window or less, so that `finish` always has bits left.
+    INLINE void flush() {
         __syncwarp();
         u32 position = 0, end;
         while (count - position > WINDOW_BITS) write_window(position, end);
@@ -126,7 +126,7 @@ public:
         return {4 * (words_written - WARP) + bytes, bytes > 0 && u8(last) == 0xFF};
     }
 
-    // The ending of packet headers and of MEL, where 00 follows a last byte of FF. Returns the bytes.
+    // As `finish`, but appends 00 to a last byte of FF, as packet headers and MEL need. Returns the length.
     INLINE u32 finish_without_ff() {
         StreamEnd end = finish();
         __syncwarp();

@@ -1,13 +1,14 @@
-// The HT cleanup pass: quantises a code-block, and writes its MagSgn, MEL and VLC bytes.
+// The HT cleanup pass: quantises a code-block, and writes its MagSgn, MEL and VLC bytes to scratch memory.
 //
-// A warp owns a code-block; coefficients.cuh says how its lanes share it. One packed prefix sum gives each
-// lane its place in all three streams. It has its `Buffers` in dynamic shared memory.
-//
-// Grid: x counts a part's code-blocks, a warp each; y is the part.
+// Grid:   x counts groups of a part's code-blocks; y is the part.
+// Block:  up to eight warps, which share only the codeword table.
+// Warp:   one code-block, 32 pairs of quads at each step (see coefficients.cuh).
+// Lane:   a pair of quads. One packed prefix sum gives it its bit position in all three streams.
+// Shared: dynamic, laid out by `WarpMemory`, with one `Buffers` for each warp.
 #include "bit_stream.cuh"
 #include "coder_memory.cuh"
+#include "common/stage_clock.cuh"
 #include "mel.cuh"
-#include "profile.cuh"
 
 // A step adds at most 22 bits for each of 256 samples.
 constexpr u32 MAGSGN_STEP_BITS = 22 * 256, MAGSGN_BITS = 8 * 1792;
@@ -17,7 +18,7 @@ constexpr u32 MEL_BUFFER_BYTES = 976 + STREAM_SLACK_BYTES;
 
 struct alignas(16) Buffers {
     u32 magsgn[(MAGSGN_BITS / 8 + STREAM_SLACK_BYTES) / 4];
-    // A block has at most 1,024 quads of 15 bits, after 12 that hold the place of Scup.
+    // A block has at most 1,024 quads of 15 bits, after 12 that are reserved for Scup.
     u32 vlc[(1936 + STREAM_SLACK_BYTES) / 4];
     // Each quad may have an event, and each of 256 pairs in the first row one more.
     u32 events[2 * WARP];
@@ -58,12 +59,12 @@ public:
 
     INLINE void add_empty_quads(u32 count) { event_count += count; }
 
-    template <class Twin> INLINE void add(const PairCode<Twin>& code) {
-        if (magsgn.count > MAGSGN_BITS - MAGSGN_STEP_BITS) magsgn.make_room();
+    template <class Packed2> INLINE void add(const PairCode<Packed2>& code) {
+        if (magsgn.count > MAGSGN_BITS - MAGSGN_STEP_BITS) magsgn.flush();
         u32 first_length = code.quads[0].magsgn_length();
         u32 own = first_length + code.quads[1].magsgn_length() + (code.vlc_length << VLC_SHIFT) +
                   (code.event_count << EVENT_SHIFT);
-        u32 through = warp_prefix_sum(own), before = through - own, total = warp_last(through);
+        u32 inclusive = warp_inclusive_sum(own), before = inclusive - own, total = warp_last(inclusive);
 
         u32 position = magsgn.count + before % (1 << VLC_SHIFT);
         put_magsgn(buffers.magsgn, position, code.quads[0]);
@@ -79,54 +80,54 @@ public:
     INLINE SegmentLengths finish(const MelTable& table) {
         if (lane_index() == 0) put_bits(buffers.magsgn, magsgn.count, 0xFFu);
         StreamEnd magsgn_end = magsgn.finish(), vlc_end = vlc.finish();
-        // MEL takes over MagSgn's buffer.
+        // MEL reuses MagSgn's buffer.
         __syncwarp();
         warp_clear(buffers.magsgn, MEL_BUFFER_BYTES);
         __syncwarp();
-        BitStream<HighFirstRule> mel(buffers.magsgn, mel_output);
+        BitStream<MsbFirstRule> mel(buffers.magsgn, mel_output);
         code_mel(table, buffers.events, event_count, mel);
         return {u16(magsgn_end.bytes - magsgn_end.last_is_ff), u16(vlc_end.bytes), u16(mel.finish_without_ff())};
     }
 };
 
-template <class Twin, bool LOSSY> INLINE void code_block(const Tables& tables, const CoderLaunch& launch) {
+template <class Packed2, bool LOSSY> INLINE void code_block(const Tables& tables, const CoderLaunch& launch) {
     const Part part = tables.part(blockIdx.y);
     const u32 place = blockIdx.x * (blockDim.x / WARP) + warp_index(), index = part.first_block + place;
     const Block block = tables.block(place < part.blocks ? index : 0);
     const Band band = load<Band>(part.bands, block.band);
-    BlockReader<Twin> reader(part, block);
-    if (place < part.blocks) reader.announce();
-    const WarpMemory<Twin> memory(tables, launch, sizeof(Buffers));
+    BlockReader<Packed2> reader(part, block);
+    if (place < part.blocks) reader.prefetch_block();
+    const WarpMemory<Packed2> memory(tables, launch, sizeof(Buffers));
     if (place >= part.blocks) return;
 
-    StageClock stages;
-    QuadCoder<Twin> coder(tables, memory.codewords, memory.ring, launch.ring_entries, reader.row_shift);
+    StageClock<STAGES> stages;
+    QuadCoder<Packed2> coder(tables, memory.codewords, memory.ring, launch.ring_entries, reader.row_shift);
     SegmentWriter writer(*reinterpret_cast<Buffers*>(memory.buffers), part.in_scratch<u32>(block.scratch), block);
     const u32 row_lanes = 1 << reader.row_shift, end = reader.quad_rows() * row_lanes;
-    // Steps from here on have no significant sample before them that is near enough to matter.
-    u32 quiet_from = 0;
-    Coefficients<Twin> next = reader.read_next(lane_index());
+    // A step from here on has no significant neighbour to its left or above, so it is skipped if it is empty itself.
+    u32 skip_from = 0;
+    Coefficients<Packed2> next = reader.read_next(lane_index());
     for (u32 start = 0; start < end; start += WARP) {
-        const u32 pair = start + lane_index(), existing = next.existing;
-        const PairQuantiser<Twin, LOSSY> quantiser(band, next);
+        const u32 pair = start + lane_index(), quad_count = next.quad_count;
+        const PairQuantiser<Packed2, LOSSY> quantiser(band, next);
         next = reader.read_next(pair + WARP);
         if (__any_sync(ALL_LANES, quantiser.has_significant())) {
-            quiet_from = start + WARP + row_lanes + 1;
-        } else if (start >= quiet_from) {
+            skip_from = start + WARP + row_lanes + 1;
+        } else if (start >= skip_from) {
             coder.skip(pair);
-            writer.add_empty_quads(warp_sum(existing));
-            stages.end_of(LOSSY ? QUANTIZE : HT_ENCODE);
+            writer.add_empty_quads(warp_sum(quad_count));
+            stages.end_stage(LOSSY ? QUANTIZE : HT_ENCODE);
             continue;
         }
-        const Quad<Twin> quads[2] = {quantiser.quad(0), quantiser.quad(1)};
-        stages.end_of(LOSSY ? QUANTIZE : HT_ENCODE);
-        writer.add(coder.code(quads, pair, pair < row_lanes, existing));
-        stages.end_of(HT_ENCODE);
+        const Quad<Packed2> quads[2] = {quantiser.quad(0), quantiser.quad(1)};
+        stages.end_stage(LOSSY ? QUANTIZE : HT_ENCODE);
+        writer.add(coder.code(quads, pair, pair < row_lanes, quad_count));
+        stages.end_stage(HT_ENCODE);
     }
-    SegmentLengths lengths = quiet_from > 0 ? writer.finish(MelTable(tables.mel)) : SegmentLengths{};
+    SegmentLengths lengths = skip_from > 0 ? writer.finish(MelTable(tables.mel)) : SegmentLengths{};
     if (lane_index() == 0) global<SegmentLengths>(part.segment_lengths)[index] = lengths;
-    stages.end_of(HT_ENCODE);
-    stages.report(tables);
+    stages.end_stage(HT_ENCODE);
+    stages.report(tables.cycles);
 }
 
 CODER_KERNEL(code_blocks_53_narrow, code_block<u32, false>)
