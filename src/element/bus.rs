@@ -12,7 +12,6 @@ use crate::metrics::{Fields, FrameReport, Report, StatsReport, Value};
 
 const MOST_UNREAD: usize = 4096;
 
-#[derive(Default)]
 pub struct Bus {
     /// Each message holds a clone until it is freed.
     unread: Arc<()>,
@@ -23,9 +22,14 @@ pub struct Bus {
 pub struct Admission(Arc<()>);
 
 impl Bus {
+    pub fn new(unread: Arc<()>) -> Bus {
+        Bus { unread, dropped: AtomicU64::new(0) }
+    }
+
     /// Counts the message as dropped if too many are unread.
     pub fn admit(&self) -> Option<Admission> {
-        let admitted = Arc::strong_count(&self.unread) <= MOST_UNREAD;
+        // The element and this hold one reference each.
+        let admitted = Arc::strong_count(&self.unread) - 2 < MOST_UNREAD;
         self.dropped.fetch_add(u64::from(!admitted), Relaxed);
         admitted.then(|| Admission(self.unread.clone()))
     }

@@ -35,6 +35,10 @@ struct Library {
 }
 
 static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
+    // A library found beside an older GStreamer belongs to another installation.
+    if gst::version() < (1, 22, 0, 0) {
+        return None;
+    }
     // SAFETY: The library is GStreamer's own and stays loaded, and the types are those of its headers.
     unsafe {
         let code = libloading::Library::new("libgstcuda-1.0.so.0").ok()?;
@@ -65,8 +69,14 @@ impl CudaContext {
     }
 
     pub fn inside(context: &gst::ContextRef) -> Option<CudaContext> {
-        let object: gst::Object = context.structure().get(CONTEXT_TYPE).ok()?;
-        (object.type_().name() == "GstCudaContext").then_some(CudaContext(object))
+        CudaContext::checked(context.structure().get(CONTEXT_TYPE).ok()?)
+    }
+
+    /// `None` for 1.20's type of the same name, whose handle is private to nvcodec and whose device is signed.
+    fn checked(object: gst::Object) -> Option<CudaContext> {
+        let is_public = object.type_().name() == "GstCudaContext"
+            && object.has_property_with_type("cuda-device-id", glib::Type::U32);
+        (is_public && LIBRARY.is_some()).then_some(CudaContext(object))
     }
 
     /// The context of a buffer that is one piece of CUDA memory.
@@ -77,7 +87,7 @@ impl CudaContext {
         let object = unsafe {
             Option::from_glib_none((*memory.as_ptr().cast::<RawMemory>()).context.cast::<gst::ffi::GstObject>())
         };
-        object.map(CudaContext)
+        object.and_then(CudaContext::checked)
     }
 
     pub fn device(&self) -> u32 {

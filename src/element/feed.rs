@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gst::ClockTime;
+use gst::subclass::prelude::*;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoTimeCodeMeta};
 
@@ -26,22 +27,33 @@ const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
 
 /// What is kept of a `VideoCodecFrame`, which holds the stream lock for as long as it lives.
 pub struct Frame {
-    number: u32,
+    pub number: u32,
     buffer: gst::Buffer,
     pts: Option<ClockTime>,
     duration: Option<ClockTime>,
+    /// Whether it touches an end of the segment, where upstream may have cut its duration.
+    may_be_clipped: bool,
     running_time: Option<ClockTime>,
     queued: Instant,
 }
 
 impl Frame {
-    pub fn new(frame: VideoCodecFrame) -> Option<Frame> {
+    pub fn new(frame: VideoCodecFrame, sink: &gst::Pad) -> Option<Frame> {
+        let buffer = frame.input_buffer_owned()?;
+        let segment = sink.sticky_event::<gst::event::Segment>(0);
+        let segment = segment.as_ref().and_then(|event| event.segment().downcast_ref::<ClockTime>());
+        let may_be_clipped = segment.zip(buffer.pts()).is_some_and(|(segment, pts)| {
+            let at_start = segment.start().is_some_and(|start| !start.is_zero() && pts <= start);
+            at_start || buffer.duration().opt_saturating_add(pts).opt_ge(segment.stop()) == Some(true)
+        });
         Some(Frame {
             queued: Instant::now(),
             number: frame.system_frame_number(),
-            buffer: frame.input_buffer_owned()?,
             pts: frame.pts(),
-            duration: frame.duration(),
+            // Where the buffer has none, the base class gives the time to the segment's end.
+            duration: buffer.duration().and(frame.duration()),
+            buffer,
+            may_be_clipped,
             running_time: frame.deadline(),
         })
     }
@@ -52,6 +64,10 @@ pub struct Feed {
     backends: Option<(Choice, OpenedGpu)>,
     video: Option<Video>,
     reader: Reader,
+    /// The quality in effect, and the one that the stream started with.
+    quality: Quality,
+    first_quality: Quality,
+    last_whole_duration: Option<ClockTime>,
 }
 
 /// What holds from one caps event to the next.
@@ -71,6 +87,21 @@ pub struct Target<'a> {
 }
 
 impl Feed {
+    pub fn new(quality: Quality) -> Feed {
+        Feed { quality, first_quality: quality, ..Feed::default() }
+    }
+
+    /// The time that a buffer's share of the bit rate goes by.
+    fn budget_duration(&mut self, frame: &Frame, nominal: Option<ClockTime>) -> Option<ClockTime> {
+        const SHORTEST_COMMON_FRAME: ClockTime = ClockTime::from_nseconds(1_000_000_000 / 60);
+        let Some(own) = frame.buffer.duration().filter(|own| !own.is_zero()) else { return nominal };
+        if frame.may_be_clipped {
+            return Some(own.max(nominal.or(self.last_whole_duration).unwrap_or(SHORTEST_COMMON_FRAME)));
+        }
+        self.last_whole_duration.replace(own);
+        Some(own)
+    }
+
     pub fn gpu(&self) -> Option<Arc<Gpu>> {
         self.backends.as_ref()?.1.get().cloned()
     }
@@ -118,7 +149,9 @@ impl Feed {
         if self.choose_backends(target, kept.unwrap_or_else(|| choice.sharing_with_pipeline(target.element)))? {
             video.coder = None;
         }
-        video.coder_for(target, properties.live.quality)?;
+        if video.coder_for(target, self.quality).is_err() {
+            video.coder_for(target, self.first_quality)?;
+        }
         video.report_latency(target);
         if let Some(fields) = caps.structure(0) {
             target.engine.output().describe(target.element, Description::new(&video.layout, fields));
@@ -129,16 +162,42 @@ impl Feed {
 
     pub fn submit(&mut self, target: Target, frame: Frame, live: Live) -> Result<(), Failure> {
         self.follow_context(target, &frame.buffer)?;
+        let nominal = self.video.as_ref().and_then(|video| video.layout.buffer_duration());
+        let duration = self.budget_duration(&frame, nominal);
         let (Some((choice, _)), Some(video)) = (&self.backends, &mut self.video) else {
             return Err(Failure::Flow(gst::FlowError::NotNegotiated));
         };
-        let (layout, coder) = video.coder_for(target, live.quality)?;
-        let mut label = label(&frame, layout, coder.plan.clone(), live);
-        label.since_last = target.engine.output().meter().note_input(frame.queued, frame.pts, label.duration);
+        let duration = duration.map(|whole| if video.layout.scan == Scan::SplitFrames { whole / 2 } else { whole });
+        let mut apply = |quality| {
+            let (layout, coder) = video.coder_for(target, quality)?;
+            // One buffer too short for its headers must not end the stream.
+            let coded = coder
+                .quantisation(duration)
+                .or_else(|error| coder.quantisation(layout.picture_duration()).or(Err(error)))?;
+            Ok::<_, SettingError>((quality, coder.plan.clone(), coded))
+        };
+        // A value set while playing must not end the stream.
+        let (quality, plan, (quantisation, target_bytes)) = apply(live.quality).or_else(|error| {
+            let kept = apply(self.quality).or_else(|_| apply(self.first_quality)).or(Err(error.clone()))?;
+            let mut properties = target.element.imp().properties();
+            if properties.live.quality == live.quality {
+                properties.live.quality = kept.0;
+            }
+            drop(properties);
+            gst::element_warning!(
+                target.element,
+                gst::LibraryError::Settings,
+                ("{error}. The quality stays as it was")
+            );
+            Ok::<_, SettingError>(kept)
+        })?;
+        self.quality = quality;
+        let layout = &video.layout;
+        let mut label = label(&frame, layout, plan, live);
+        label.since_last = target.engine.output().meter().note_input(frame.queued, frame.pts, label.duration, nominal);
 
         let mut picture = |first_line, label: Label| -> Result<(Picture, Label), Failure> {
-            let duration = label.duration.filter(|duration| !duration.is_zero()).or_else(|| layout.picture_duration());
-            let (quantisation, target_bytes) = coder.quantisation(duration)?;
+            let quantisation = quantisation.clone();
             let pixels = Arc::new(self.reader.picture(&frame.buffer, layout, first_line, choice.context.as_ref())?);
             Ok((Picture { pixels, quantisation, profile_stages: live.profile_stages }, Label { target_bytes, ..label }))
         };
@@ -198,14 +257,13 @@ impl Video {
 }
 
 fn label(frame: &Frame, layout: &Layout, plan: Arc<Plan>, live: Live) -> Label {
-    let buffers_a_frame = if layout.scan == Scan::Fields { 2 } else { 1 };
     let scan_flags =
         VideoBufferFlags::INTERLACED | VideoBufferFlags::TFF | VideoBufferFlags::RFF | VideoBufferFlags::ONEFIELD;
     Label {
         frame_number: Some(frame.number),
         plan,
         pts: frame.pts,
-        duration: frame.duration.or_else(|| Some(layout.frame_duration()? / buffers_a_frame)),
+        duration: frame.duration.or_else(|| layout.buffer_duration()),
         since_last: None,
         running_time: frame.running_time,
         queued: frame.queued,

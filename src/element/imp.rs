@@ -24,6 +24,8 @@ pub struct Htj2kEnc {
     stream: Mutex<Option<Arc<Stream>>>,
     /// Of the stream that has stopped.
     last_stats: Mutex<StatsReport>,
+    /// Each unread message holds a clone. Messages outlast the stream that posted them.
+    unread: Arc<()>,
 }
 
 impl Htj2kEnc {
@@ -35,9 +37,15 @@ impl Htj2kEnc {
         self.stream.lock().unwrap().clone()
     }
 
+    /// The running stream's properties, or else those that the next will start with.
+    fn properties_in_effect(&self) -> Properties {
+        self.stream().map_or_else(|| self.properties().clone(), |stream| stream.properties.clone())
+    }
+
     fn start_stream(&self) -> Result<(), gst::StateChangeError> {
         let properties = self.properties().clone();
-        let stream = Stream::start(&self.obj(), &properties).inspect_err(|failure| failure.post(&self.obj()));
+        let stream = Stream::start(&self.obj(), &properties, self.unread.clone())
+            .inspect_err(|failure| failure.post(&self.obj()));
         *self.stream.lock().unwrap() = Some(Arc::new(stream.or(Err(gst::StateChangeError))?));
         Ok(())
     }
@@ -97,6 +105,13 @@ impl ObjectImpl for Htj2kEnc {
                 }
             }
             (Some(stream), "stats-interval") => stream.set_stats_interval(value.get().unwrap_or_default()),
+            (Some(_), name) if spec.flags().contains(gst::PARAM_FLAG_MUTABLE_READY) => {
+                gst::element_imp_warning!(
+                    self,
+                    gst::LibraryError::Settings,
+                    ("A change of {name} holds only from the next start")
+                );
+            }
             _ => {}
         }
         self.properties().set(spec.name(), value);
@@ -104,7 +119,7 @@ impl ObjectImpl for Htj2kEnc {
 
     fn property(&self, _id: usize, spec: &glib::ParamSpec) -> glib::Value {
         if spec.name() != "stats" {
-            return self.properties().get(spec.name()).unwrap_or_else(|| spec.default_value().clone());
+            return self.properties().get(spec.name());
         }
         let stats = self.stream().map_or_else(|| self.last_stats.lock().unwrap().clone(), |stream| stream.stats());
         stats.to_structure().into()
@@ -158,7 +173,7 @@ impl VideoEncoderImpl for Htj2kEnc {
     }
 
     fn handle_frame(&self, frame: gst_video::VideoCodecFrame) -> Result<gst::FlowSuccess, gst::FlowError> {
-        let frame = Frame::new(frame).ok_or(gst::FlowError::Error)?;
+        let frame = Frame::new(frame, self.obj().sink_pad()).ok_or(gst::FlowError::Error)?;
         self.without_stream_lock(|| {
             let live = self.properties().live;
             self.stream().ok_or(gst::FlowError::Flushing)?.encode(&self.obj(), frame, live)
@@ -166,8 +181,7 @@ impl VideoEncoderImpl for Htj2kEnc {
     }
 
     fn caps(&self, filter: Option<&gst::Caps>) -> gst::Caps {
-        let properties = self.properties().clone();
-        caps::acceptable(&self.obj(), &properties, filter)
+        caps::acceptable(&self.obj(), &self.properties_in_effect(), filter)
     }
 
     fn propose_allocation(&self, query: &mut gst::query::Allocation) -> Result<(), gst::LoggableError> {
@@ -180,10 +194,9 @@ impl VideoEncoderImpl for Htj2kEnc {
         let (Some(stream), element) = (self.stream(), self.obj()) else { return self.parent_sink_event(event) };
         match event.view() {
             EventView::Caps(caps) => {
-                let properties = self.properties().clone();
-                stream.set_caps(&element, caps.caps(), &properties);
+                stream.set_caps(&element, caps.caps());
             }
-            EventView::Segment(_) => stream.note_segment(),
+            EventView::Segment(_) => stream.note_segment(&element),
             EventView::Eos(_) => stream.finish(&element),
             EventView::FlushStart(_) => stream.halt(),
             EventView::FlushStop(_) => stream.end_flush(),
@@ -202,7 +215,7 @@ impl VideoEncoderImpl for Htj2kEnc {
         match query.view_mut() {
             QueryViewMut::Drain(_) => self.stream().into_iter().for_each(|stream| stream.drain(&self.obj())),
             QueryViewMut::Context(query) if query.context_type() == CONTEXT_TYPE => {
-                let choice = Choice::new(&self.properties());
+                let choice = Choice::new(&self.properties_in_effect());
                 if let Some(context) = choice.context_for_upstream(&self.obj()) {
                     query.set_context(&context);
                     return true;

@@ -57,6 +57,10 @@ impl Layout {
         if self.scan == Scan::Frames { 1 } else { 2 }
     }
 
+    pub fn buffer_duration(&self) -> Option<gst::ClockTime> {
+        Some(self.frame_duration()? / if self.scan == Scan::Fields { 2 } else { 1 })
+    }
+
     pub fn picture_duration(&self) -> Option<gst::ClockTime> {
         Some(self.frame_duration()? / self.pictures_a_frame())
     }

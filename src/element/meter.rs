@@ -96,12 +96,15 @@ impl Meter {
         at: Instant,
         pts: Option<ClockTime>,
         duration: Option<ClockTime>,
+        nominal: Option<ClockTime>,
     ) -> Option<ClockTime> {
         self.last_input = at;
         let (last_pts, last_duration) = std::mem::replace(&mut self.last_pts, pts.map(|pts| (pts, duration)))?;
         let step = pts?.checked_sub(last_pts)?;
-        if let Some(frame) = last_duration.filter(|frame| !frame.is_zero()) {
-            let missing = (step.saturating_add(frame / 2) / frame).saturating_sub(1);
+        if let Some(frame) = nominal.or(last_duration.max(duration)).filter(|frame| !frame.is_zero()) {
+            // A short buffer still stands for a whole frame.
+            let gap = step.saturating_sub(last_duration.map_or(frame, |last| last.max(frame)));
+            let missing = gap.saturating_add(frame / 2) / frame;
             self.counts.missing = self.counts.missing.saturating_add(missing);
         }
         Some(step)

@@ -16,6 +16,7 @@ mod pixels;
 mod pool;
 mod properties;
 mod quality;
+mod refusal;
 mod report;
 mod stream;
 mod timer;

@@ -15,6 +15,7 @@ use super::bus::Bus;
 use super::description::Description;
 use super::meter::Meter;
 use super::outbox::Outbox;
+use super::refusal::Refusal;
 use super::report::Sent;
 use crate::codec::{Codestream, Plan, SettingError};
 use crate::engine::{EncodeError, Finished, Halted, Notice, Outcome, Output};
@@ -110,22 +111,21 @@ pub struct Downstream {
     meter: Mutex<Meter>,
     description: Mutex<Option<Arc<Description>>>,
     boxed: AtomicBool,
-    /// What downstream last refused a buffer with, until upstream has been told.
-    refusal: Mutex<Option<FlowError>>,
+    pub refusal: Refusal,
     failed: AtomicBool,
     is_losing_frames: AtomicBool,
 }
 
 impl Downstream {
-    pub fn new(element: &Htj2kEnc) -> Downstream {
+    pub fn new(element: &Htj2kEnc, unread: Arc<()>) -> Downstream {
         Downstream {
             element: element.downgrade(),
-            bus: Bus::default(),
+            bus: Bus::new(unread),
             outbox: Outbox::default(),
             meter: Mutex::new(Meter::new()),
             description: Mutex::default(),
             boxed: false.into(),
-            refusal: Mutex::default(),
+            refusal: Refusal::default(),
             failed: false.into(),
             is_losing_frames: false.into(),
         }
@@ -159,12 +159,8 @@ impl Downstream {
         self.failed.load(SeqCst)
     }
 
-    pub fn take_refusal(&self) -> Option<FlowError> {
-        self.refusal.lock().unwrap().take()
-    }
-
     pub fn after_flush(&self) {
-        self.take_refusal();
+        self.refusal.clear();
         self.failed.store(false, SeqCst);
     }
 
@@ -206,7 +202,7 @@ impl Downstream {
         self.meter().pushing.start(began);
         let (bytes, flow) = self.push(element, &label, codestream);
         let ended = Instant::now();
-        *self.refusal.lock().unwrap() = flow.err();
+        self.refusal.record(flow);
 
         let mut meter = self.meter();
         meter.pushing.stop(ended);
@@ -230,9 +226,14 @@ impl Downstream {
                 ("Frames are lost from {}: {cause}", label.pts.display())
             );
         }
-        if let Some(frame) = label.frame_number.and_then(|number| element.frame(number as i32)) {
-            *self.refusal.lock().unwrap() = element.finish_frame(frame).err();
-        }
+        drop_frame(element, label.frame_number);
+    }
+}
+
+pub fn drop_frame(element: &Htj2kEnc, number: Option<u32>) {
+    if let Some(frame) = number.and_then(|number| element.frame(number as i32)) {
+        // Nothing is pushed, so the result is not downstream's answer.
+        element.finish_frame(frame).ok();
     }
 }
 
@@ -242,6 +243,7 @@ impl Output for Downstream {
     fn deliver(&self, label: Label, outcome: Outcome) -> ControlFlow<()> {
         let Some(element) = self.element.upgrade() else { return ControlFlow::Break(()) };
         match outcome {
+            Outcome::Finished(_) if self.refusal.stops_output() => drop_frame(&element, label.frame_number),
             Outcome::Finished(finished) => {
                 self.is_losing_frames.store(false, SeqCst);
                 self.send(&element, label, finished);

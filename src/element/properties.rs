@@ -125,8 +125,8 @@ impl Properties {
             "levels" => coding.levels = Some(checked(value)),
             "block-width" => coding.block_width = Some(checked(value)),
             "block-height" => coding.block_height = Some(checked(value)),
-            "precinct-width" => coding.precinct_width = Some(checked(value)),
-            "precinct-height" => coding.precinct_height = Some(checked(value)),
+            "precinct-width" => coding.precinct_width = Some(checked(value)).filter(|&side| side != 0),
+            "precinct-height" => coding.precinct_height = Some(checked(value)).filter(|&side| side != 0),
             "progression-order" => coding.progression = Some(checked::<Progression>(value).into()),
             "tile-width" => coding.tile_width = checked(value),
             "tile-height" => coding.tile_height = checked(value),
@@ -142,10 +142,13 @@ impl Properties {
         }
     }
 
-    /// `None` for a property that is left to the preset.
-    pub fn get(&self, name: &str) -> Option<Value> {
+    /// A property that is left to the preset reads as the preset's choice, so that writing it back changes nothing.
+    pub fn get(&self, name: &str) -> Value {
         let Properties { coding, scheduling, live, .. } = self;
-        Some(match name {
+        let preset = Settings { preset: coding.preset, ..Settings::default() };
+        let rgb = codec::Format::by_name("RGB").expect("a listed format");
+        let chosen = preset.resolve(rgb, codec::geometry::Size::new(64, 64)).expect("every preset takes small RGB");
+        match name {
             "backend" => self.backend.into(),
             "cuda-device-id" => self.cuda_device.map_or(-1, |device| device as i32).into(),
             "threads" => self.threads.into(),
@@ -153,12 +156,12 @@ impl Properties {
             "bitrate" => live.quality.bitrate.into(),
             "tune" => Tune::from(live.quality.tune).into(),
             "preset" => Preset::from(coding.preset).into(),
-            "levels" => coding.levels?.into(),
-            "block-width" => coding.block_width?.into(),
-            "block-height" => coding.block_height?.into(),
-            "precinct-width" => coding.precinct_width?.into(),
-            "precinct-height" => coding.precinct_height?.into(),
-            "progression-order" => Progression::from(coding.progression?).into(),
+            "levels" => coding.levels.unwrap_or(chosen.levels).into(),
+            "block-width" => coding.block_width.unwrap_or(1 << chosen.block.x).into(),
+            "block-height" => coding.block_height.unwrap_or(1 << chosen.block.y).into(),
+            "precinct-width" => coding.precinct_width.unwrap_or(0).into(),
+            "precinct-height" => coding.precinct_height.unwrap_or(0).into(),
+            "progression-order" => Progression::from(coding.progression.unwrap_or(chosen.progression)).into(),
             "tile-width" => coding.tile_width.into(),
             "tile-height" => coding.tile_height.into(),
             "pipeline-depth" => scheduling.depth.into(),
@@ -170,7 +173,7 @@ impl Properties {
             "stats-interval" => self.stats_interval_ms.into(),
             "profile-stages" => live.profile_stages.into(),
             _ => unreachable!("GObject has checked the name"),
-        })
+        }
     }
 }
 
@@ -208,9 +211,9 @@ pub fn specs() -> Vec<ParamSpec> {
         spec!(count("block-height"), READY,
             "Code-block height in samples: a power of two from 4 to 1024. A block holds at most 4096 samples", any, 64),
         spec!(count("precinct-width"), READY,
-            "Precinct width in samples: a power of two from 2 to 32768. 0 is the whole resolution", any, 0),
+            "Precinct width in samples: a power of two from 2 to 32768. 0 is the preset's, or else the whole resolution", any, 0),
         spec!(count("precinct-height"), READY,
-            "Precinct height in samples: a power of two from 2 to 32768. 0 is the whole resolution", any, 0),
+            "Precinct height in samples: a power of two from 2 to 32768. 0 is the preset's, or else the whole resolution", any, 0),
         spec!(glib::ParamSpecEnum::builder_with_default("progression-order", Progression::Rpcl), READY,
             "The order of packets in the codestream"),
         spec!(count("tile-width"), READY,

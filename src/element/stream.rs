@@ -12,7 +12,7 @@ use super::backends::Choice;
 use super::caps::CUDA_MEMORY;
 use super::feed::{Feed, Frame, Target};
 use super::meter::Meter;
-use super::output::{Downstream, Failure};
+use super::output::{Downstream, Failure, drop_frame};
 use super::properties::{BackendKind, Live, Properties};
 use super::timer::Timer;
 use super::{Htj2kEnc, logging, pool};
@@ -29,6 +29,8 @@ pub struct Stream {
     /// Only the streaming thread takes it.
     feed: Mutex<Feed>,
     timer: Timer,
+    /// As they were at the start. Only `live` and the stats interval can change afterwards.
+    pub properties: Properties,
 }
 
 /// Intervals end also with no messages, so that the `stats` property stays recent.
@@ -38,11 +40,11 @@ fn timer_period(stats_interval_ms: u32) -> Duration {
 }
 
 impl Stream {
-    pub fn start(element: &Htj2kEnc, properties: &Properties) -> Result<Stream, Failure> {
+    pub fn start(element: &Htj2kEnc, properties: &Properties, unread: Arc<()>) -> Result<Stream, Failure> {
         properties.check()?;
         let until_chosen = Backends::only(Arc::new(CpuBackend::new(1)));
-        let engine = logging::with_tracing(|| Engine::new(until_chosen, Downstream::new(element)))?;
-        let mut feed = Feed::default();
+        let engine = logging::with_tracing(|| Engine::new(until_chosen, Downstream::new(element, unread)))?;
+        let mut feed = Feed::new(properties.live.quality);
         // A missing GPU fails the state change. But CUDA memory shows that there is one, and brings its own context.
         if properties.backend == BackendKind::Cuda && !offers_cuda_memory(element.sink_pad()) {
             let choice = Choice::new(properties).sharing_with_pipeline(element);
@@ -61,7 +63,7 @@ impl Stream {
         let tick = on_stream(|stream, element| stream.post_stats(element, stream.measure(Meter::close_interval)));
         let timer = Timer::start(timer_period(properties.stats_interval_ms), tick, on_stream(Stream::post_reports))
             .map_err(|error| EncodeError::Resources(format!("cannot start a thread: {error}")))?;
-        Ok(Stream { engine, feed: Mutex::new(feed), timer })
+        Ok(Stream { engine, feed: Mutex::new(feed), timer, properties: properties.clone() })
     }
 
     pub fn stop(&self, element: &Htj2kEnc) {
@@ -70,11 +72,11 @@ impl Stream {
         self.post_reports(element);
     }
 
-    pub fn set_caps(&self, element: &Htj2kEnc, caps: &gst::CapsRef, properties: &Properties) {
+    pub fn set_caps(&self, element: &Htj2kEnc, caps: &gst::CapsRef) {
         // In a flush nothing is left to drain, and the caps still count.
         self.drain(element);
         let target = Target { element, engine: &self.engine };
-        let result = logging::with_tracing(|| self.feed.lock().unwrap().set_caps(target, caps, properties));
+        let result = logging::with_tracing(|| self.feed.lock().unwrap().set_caps(target, caps, &self.properties));
         if let Err(error) = result {
             self.engine.output().fail(element, &error.into());
         }
@@ -90,11 +92,16 @@ impl Stream {
         if output.has_failed() {
             return Err(AFTER_FAILURE);
         }
+        if output.refusal.stops_output() {
+            self.drain(element);
+            drop_frame(element, Some(frame.number));
+            return output.refusal.take();
+        }
         // Read first: the answer to this very frame is told with the next.
-        let refusal = output.take_refusal();
+        let flow = output.refusal.take();
         let submitted = self.feed.lock().unwrap().submit(Target { element, engine: &self.engine }, frame, live);
         match submitted {
-            Ok(()) => refusal.map_or(Ok(FlowSuccess::Ok), Err),
+            Ok(()) => flow,
             Err(Failure::Flow(flow)) if !output.has_failed() => Err(flow),
             Err(failure) => {
                 // The frames before a bad one are not lost.
@@ -114,7 +121,7 @@ impl Stream {
     pub fn finish(&self, element: &Htj2kEnc) {
         self.drain(element);
         // No further frame can take these upstream, whose part it is to report them.
-        if let Some(flow @ (FlowError::NotLinked | FlowError::NotNegotiated)) = self.engine.output().take_refusal() {
+        if let Some(flow) = self.engine.output().refusal.take_unreported() {
             gst::element_error!(element, gst::StreamError::Failed, ("Downstream has refused the last frames: {flow}"));
         }
         self.post_stats(element, self.stats());
@@ -130,7 +137,9 @@ impl Stream {
         self.engine.output().after_flush();
     }
 
-    pub fn note_segment(&self) {
+    pub fn note_segment(&self, element: &Htj2kEnc) {
+        self.drain(element);
+        self.engine.output().refusal.start_segment();
         self.engine.output().meter().note_segment();
     }
 

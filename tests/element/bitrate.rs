@@ -122,3 +122,55 @@ fn a_cap_that_cannot_be_kept_is_an_error_that_says_why() {
         assert!(errors.len() == 1 && words.iter().all(|word| errors[0].contains(word)), "{properties}: {errors:?}");
     }
 }
+
+#[test]
+fn a_segment_that_clips_a_frame_does_not_change_its_cap() {
+    let (picture, ms) = (picture("I420", 320, 240, 6), ClockTime::from_mseconds);
+    // Each is a timestamp and a duration: clipped here, clipped by a decoder, and with no duration to clip.
+    let streams = [
+        [(0, Some(40)), (40, Some(40)), (400, Some(40))],
+        [(39, Some(1)), (40, Some(40)), (400, Some(1))],
+        [(39, None), (40, None), (400, None)],
+    ];
+    for stream in streams {
+        let (rig, mut segment) =
+            (Rig::new("bitrate=2000", &caps_of(&picture, "")), gst::FormattedSegment::<ClockTime>::new());
+        segment.set_start(ms(39));
+        segment.set_stop(ms(401));
+        rig.src.push_event(gst::event::Segment::new(&segment));
+        for (pts, duration) in stream {
+            let mut buffer = lasting(buffer_of(&picture, 0), duration.map(ms));
+            buffer.make_mut().set_pts(ms(pts));
+            rig.push(buffer);
+            let coded = rig.pull();
+            assert_fills(coded.size(), 10_000);
+            assert!(coded.duration().unwrap() <= FRAME);
+        }
+    }
+}
+
+#[test]
+fn a_buffer_too_short_for_its_headers_gets_a_frames_cap() {
+    let picture = picture("I420", 320, 240, 7);
+    let rig = Rig::new("bitrate=2000", &caps_of(&picture, ""));
+    assert_fills(rig.encode(lasting(buffer_of(&picture, 1), Some(ClockTime::from_useconds(100)))).len(), 10_000);
+}
+
+#[test]
+fn a_bitrate_set_while_playing_that_cannot_be_kept_is_a_warning_and_changes_nothing() {
+    let picture = picture("I420", 320, 240, 8);
+    let cases = [
+        ("bitrate=2000", "", 10u32, "headers alone take"),
+        ("qfactor=50", "framerate=0/1", 2000, "frame rate"),
+        ("tile-height=64 inflight-tiles=2", "", 2000, "inflight-tiles=2"),
+    ];
+    for (properties, caps, bitrate, cause) in cases {
+        let rig = Rig::new(properties, &caps_of(&picture, caps));
+        let encode = |index| rig.encode(lasting(buffer_of(&picture, index), None));
+        let (before, coded) = (rig.element.property::<u32>("bitrate"), encode(0));
+        rig.element.set_property("bitrate", bitrate);
+        assert!(encode(1) == coded && encode(2) == coded, "{properties}");
+        assert_eq!(rig.element.property::<u32>("bitrate"), before);
+        assert!(matches!(&rig.texts(MessageType::Warning)[..], [warning] if warning.contains(cause)), "{properties}");
+    }
+}

@@ -135,12 +135,53 @@ fn a_refusal_downstream_reaches_upstream_and_the_stream_can_go_on() {
 }
 
 #[test]
-fn a_refusal_of_the_last_frame_is_not_silent() {
+fn a_refusal_of_the_last_frames_is_an_error_unless_it_is_eos() {
+    for refusal in [FlowError::NotLinked, FlowError::NotNegotiated, FlowError::Error, FlowError::Eos] {
+        let (rig, frame) = small_stream("");
+        rig.steer(|manner| manner.blocks = true);
+        (0..2).for_each(|index| rig.push(frame(index)));
+        rig.steer(|manner| (manner.blocks, manner.refuses) = (false, Some(refusal)));
+        rig.finish();
+        assert_eq!(rig.texts(MessageType::Error).len(), usize::from(refusal != FlowError::Eos), "{refusal}");
+    }
+}
+
+/// `identity` refuses one buffer, and would take the next.
+#[test]
+fn a_single_refusal_ends_the_stream_as_it_does_with_jpegenc() {
+    for refusal in ["eos-after=5", "error-after=5"] {
+        let buffers = |encoder: &str| {
+            let line = Line::new(&format!(
+                "videotestsrc ! video/x-raw,width=32,height=32 ! {encoder} ! identity {refusal} ! fakesink name=sink"
+            ));
+            let tap = line.tap("sink");
+            line.0.set_state(gst::State::Playing).unwrap();
+            let sink = line.named("sink").static_pad("sink").unwrap();
+            eventually("the stream ends", || sink.sticky_event::<gst::event::Eos>(0));
+            tap.try_iter().count()
+        };
+        assert_eq!(buffers("htj2kenc"), buffers("jpegenc"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_unlinked_branch_of_a_tee_is_no_error() {
     let (rig, frame) = small_stream("");
     rig.steer(|manner| manner.refuses = Some(FlowError::NotLinked));
-    rig.push(frame(0));
+    assert_eq!((0..10_000).find_map(|index| rig.src.push(frame(index)).err()), Some(FlowError::NotLinked));
     rig.finish();
-    assert_eq!(rig.texts(MessageType::Error).len(), 1);
+    assert_eq!(rig.texts(MessageType::Error), [""; 0]);
+}
+
+#[test]
+fn downstreams_eos_does_not_reach_into_the_next_segment() {
+    let (rig, frame) = small_stream("");
+    rig.steer(|manner| manner.refuses = Some(FlowError::Eos));
+    rig.push(frame(0));
+    rig.src.push_event(segment_event());
+    rig.steer(|manner| manner.refuses = None);
+    rig.push(frame(1));
+    assert_eq!(rig.finish().len(), 1);
 }
 
 #[test]

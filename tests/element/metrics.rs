@@ -70,7 +70,6 @@ fn frame_reports_match_the_buffers_and_add_up_to_the_stats() {
     );
     assert_eq!(stats.codestream_bytes, sum(|report| report.codestream_bytes));
     assert_eq!(stats.plan_cache_hits, sum(|report| report.plan_cache_hit.into()));
-    assert_eq!(stats.late_frames, sum(|report| (report.total_us > 40e3).into()));
     let batches: Vec<_> = reports.chunk_by(|a, b| a.batch_index == b.batch_index).collect();
     assert!(
         batches.len() as u64 == stats.chunk_count
@@ -220,10 +219,16 @@ fn posting_stops_at_4096_unread_messages_until_some_are_read() {
     let (rig, buffer) = (Rig::new("stats-interval=0", &caps_of(&picture, "")), buffer_of(&picture, 0));
     (0..4200).for_each(|index| rig.push(stamped(buffer.copy(), index)));
     rig.src.peer_query(&mut gst::query::Drain::new());
-    assert_eq!((rig.stats().messages_dropped, rig.frame_reports().len()), (104, 4096));
+    assert_eq!(rig.stats().messages_dropped, 104);
+
+    rig.stop();
+    rig.start(&caps_of(&picture, ""));
+    rig.push(buffer.clone());
+    rig.src.peer_query(&mut gst::query::Drain::new());
+    assert_eq!((rig.stats().messages_dropped, rig.frame_reports().len()), (1, 4096), "the bound outlasts a restart");
     rig.push(buffer);
     rig.finish();
-    assert_eq!(rig.frame_reports().iter().map(|report| report.frame_index).collect::<Vec<_>>(), [4200]);
+    assert_eq!(rig.frame_reports().iter().map(|report| report.frame_index).collect::<Vec<_>>(), [1]);
 }
 
 /// Frames this small follow each other closely enough for their messages to be put off.
@@ -269,4 +274,30 @@ fn frame_reports_reach_the_debug_log_without_a_global_subscriber() {
             && has(gst::DebugLevel::Debug, ["batch{index=1 ", "encoded"])
     );
     assert!(!tracing::dispatcher::get_default(|dispatch| !dispatch.is::<tracing::subscriber::NoSubscriber>()));
+}
+
+#[test]
+fn a_frame_is_late_if_it_takes_longer_than_the_reported_latency() {
+    let picture = picture("GRAY8", 16, 16, 9);
+    // No frame is coded in a nanosecond, and none takes an hour.
+    for (framerate, late) in [("1000000000/1", 3), ("1/3600", 0)] {
+        let rig = Rig::new("", &caps_of(&picture, &format!("framerate={framerate}")));
+        (0..3).for_each(|index| rig.push(buffer_of(&picture, index)));
+        rig.finish();
+        assert_eq!(rig.stats().late_frames, late);
+    }
+}
+
+#[test]
+fn a_short_or_long_buffer_adds_no_missing_frames() {
+    let picture = picture("GRAY8", 16, 16, 10);
+    for caps in ["", "framerate=0/1"] {
+        let rig = Rig::new("", &caps_of(&picture, caps));
+        for (index, duration) in [(0, FRAME), (1, FRAME / 400), (2, FRAME * 3), (5, FRAME), (8, FRAME)] {
+            let mut buffer = buffer_of(&picture, index);
+            buffer.make_mut().set_duration(duration);
+            rig.push(buffer);
+        }
+        assert_eq!(rig.stats().frames_missing, 2, "{caps}");
+    }
 }

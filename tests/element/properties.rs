@@ -7,6 +7,7 @@ use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::decode::Decoder;
 use crate::common::encode::{Job, on_cpu};
+use crate::leaks::is_alone_in_its_process;
 use crate::rig::*;
 
 #[test]
@@ -138,4 +139,42 @@ fn auto_warns_when_the_gpu_that_was_asked_for_is_missing() {
     let stats = rig.stats();
     assert!(stats.backend == "cpu" && !stats.fallback_reason.is_empty());
     assert!(matches!(&rig.texts(MessageType::Warning)[..], [warning] if warning.contains(&*stats.fallback_reason)));
+}
+
+#[test]
+fn a_ready_only_property_set_while_playing_waits_for_the_next_start() {
+    let pictures = [picture("I420", 32, 32, 5), picture("RGB", 48, 32, 5)];
+    let rig = Rig::new("pipeline-depth=2", &caps_of(&pictures[0], ""));
+    rig.element.set_properties(&[("levels", &1u32), ("pipeline-depth", &9u32)]);
+    assert_eq!(rig.texts(MessageType::Warning).len(), 2);
+    rig.set_caps(&caps_of(&pictures[1], ""));
+    assert!(rig.encode(buffer_of(&pictures[1], 0)) == on_cpu(&pictures[1], &Settings::default(), 0.0));
+    assert_eq!(rig.stats().pipeline_depth, 2);
+
+    rig.stop();
+    rig.start(&caps_of(&pictures[1], ""));
+    let settings = Settings { levels: Some(1), ..Settings::default() };
+    assert!(rig.encode(buffer_of(&pictures[1], 0)) == on_cpu(&pictures[1], &settings, 0.0));
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_saved_preset_loads_and_codes_the_same() {
+    if !is_alone_in_its_process("properties::a_saved_preset_loads_and_codes_the_same") {
+        return;
+    }
+    let home = tempfile::tempdir().unwrap();
+    // SAFETY: This test is alone in its process, and has started no thread.
+    unsafe { std::env::set_var("XDG_DATA_HOME", home.path()) };
+    let picture = picture("I422_10LE", 600, 300, 6);
+    for properties in ["qfactor=80", "preset=imf", "preset=low-latency", "preset=low-latency precinct-width=64"] {
+        let [saved, loaded] = [properties, "levels=2"].map(Rig::stopped);
+        saved.element.dynamic_cast_ref::<gst::Preset>().unwrap().save_preset("test").unwrap();
+        loaded.element.dynamic_cast_ref::<gst::Preset>().unwrap().load_preset("test").unwrap();
+        let [expected, coded] = [saved, loaded].map(|rig| {
+            rig.start(&caps_of(&picture, ""));
+            rig.encode(buffer_of(&picture, 0))
+        });
+        assert!(coded == expected, "{properties}");
+    }
 }

@@ -8,6 +8,7 @@ mod faults;
 #[path = "../element/leaks.rs"]
 #[allow(dead_code, reason = "the soaks are too long for the emulator")]
 mod leaks;
+mod old_gstreamer;
 mod resources;
 #[path = "../element/rig.rs"]
 mod rig;
