@@ -19,9 +19,14 @@ enum Command {
     Bench(bench::Arguments),
 }
 
-fn execute(command: Command) -> anyhow::Result<()> {
+/// Starts GStreamer with the built-in elements. Further calls do nothing.
+fn init() -> anyhow::Result<()> {
     gst::init()?;
-    gsthtj2k::register()?;
+    Ok(gsthtj2k::register()?)
+}
+
+fn execute(command: Command) -> anyhow::Result<()> {
+    init()?;
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use gsthtj2k::codec::{Mode, Plan, Settings};
 use gsthtj2k::metrics::Bottleneck;
 use serde::Serialize;
 
@@ -23,7 +22,7 @@ pub struct Entry {
     mode: String,
     width: u32,
     height: u32,
-    format: &'static str,
+    format: String,
     memory: Memory,
     encoders: u32,
     backend: String,
@@ -63,8 +62,6 @@ impl Entry {
         let frame_count: usize = iterations.iter().map(|&(frames, _)| frames).sum();
         let total_ms = iterations.iter().map(|&(_, time)| time).sum::<Duration>().as_secs_f64() * 1e3;
         let frame_bytes = stats.codestream_bytes as f64 / stats.frame_count as f64;
-        let mode = if scenario.is_lossless() { Mode::Lossless } else { Mode::Lossy };
-        let settings = Settings { levels: Some(*levels), ..Settings::default() };
         let stages = tally.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
         let actual_gpu_timing = tally.last_frame.actual_gpu_timing;
         Ok(Entry {
@@ -73,7 +70,7 @@ impl Entry {
             mode: scenario.mode.clone(),
             width: scenario.size.width,
             height: scenario.size.height,
-            format: scenario.format.name,
+            format: scenario.format.to_string(),
             memory: scenario.memory,
             encoders: scenario.encoders,
             backend: stats.backend.to_string(),
@@ -94,7 +91,7 @@ impl Entry {
             row_batch_target_tiles: stats.row_batch_target_tiles,
             effective_parallelism: stats.effective_parallelism,
             bottleneck: tally.bottleneck(),
-            estimates: Estimates::new(&Plan::new(scenario.format, scenario.size, &settings, mode)?, frame_bytes),
+            estimates: Estimates::new(&scenario.video_info()?, *levels, scenario.is_lossless(), frame_bytes),
             likely_optimization_levers: advice(tally, MORE_FEEDERS),
             recommended: false,
         })

@@ -14,12 +14,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::value_parser;
 use console::Term;
-use gsthtj2k::codec::Format;
-use gsthtj2k::codec::geometry::Size;
+use gst_video::VideoFormat;
 
 use self::entry::Entry;
 use self::rig::Source;
-use self::scenario::{Memory, Scenario};
+use self::scenario::{Memory, Scenario, Size};
 use crate::text::{self, CANNOT_PRINT, figure};
 
 const SWEPT_DEPTHS: [u32; 5] = [1, 2, 3, 4, 8];
@@ -38,7 +37,7 @@ pub struct Arguments {
     size: Vec<Size>,
     /// Raw formats, by GStreamer's names
     #[arg(long, value_delimiter = ',', value_parser = scenario::format, default_value = "I422_10LE")]
-    format: Vec<&'static Format>,
+    format: Vec<VideoFormat>,
     /// lossless, qfactor=N or bitrate=KBITS (at 50 frames a second)
     #[arg(long, value_delimiter = ',', value_parser = scenario::mode, default_value = "lossless,qfactor=90")]
     mode: Vec<String>,

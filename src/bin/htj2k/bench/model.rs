@@ -1,6 +1,6 @@
-//! Estimates of a frame's work, counted from its plan. `docs/metrics.md` states the model.
+//! Estimates of a frame's work, from its format and settings. `docs/metrics.md` states the model.
 
-use gsthtj2k::codec::{Plan, Wavelet};
+use gst_video::VideoInfo;
 use serde::Serialize;
 
 const UNPACK_OPS: f64 = 2.0;
@@ -17,17 +17,18 @@ pub struct Estimates {
 }
 
 impl Estimates {
-    pub fn new(plan: &Plan, codestream_bytes: f64) -> Estimates {
-        let (pixels, samples) = (plan.size.area() as f64, plan.samples_of(&(0..plan.tiles.len())) as f64);
+    pub fn new(info: &VideoInfo, levels: u32, is_lossless: bool, codestream_bytes: f64) -> Estimates {
+        let pixels = f64::from(info.width()) * f64::from(info.height());
+        let component_samples = |index| f64::from(info.comp_width(index)) * f64::from(info.comp_height(index));
+        let samples: f64 = (0..info.n_components() as u8).map(component_samples).sum();
         // Each level works on a quarter of the one before.
-        let lifted: f64 = (0..plan.coding.levels).map(|level| 0.25f64.powi(level as i32)).sum();
+        let lifted: f64 = (0..levels).map(|level| 0.25f64.powi(level as i32)).sum();
         let stored = lifted.max(1.0);
-        let (lifting_ops, quantising_ops) = if plan.wavelet == Wavelet::Reversible { (7.0, 0.0) } else { (10.0, 2.0) };
-        let colour_ops = if plan.has_colour_transform() { COLOUR_OPS } else { 0.0 };
+        let (lifting_ops, quantising_ops) = if is_lossless { (7.0, 0.0) } else { (10.0, 2.0) };
+        let colour_ops = if info.is_rgb() { COLOUR_OPS } else { 0.0 };
         let ops = UNPACK_OPS + colour_ops + lifting_ops * lifted + quantising_ops + CODER_OPS;
-        let planes = (0..plan.format.plane_count()).map(|plane| plan.format.plane_extent(plane, plan.size));
-        let input_bytes = planes.map(|(row_bytes, rows)| row_bytes * rows).sum::<usize>() as f64;
-        let coefficient_bytes = samples * stored * plan.precision().bytes() as f64;
+        let input_bytes = info.size() as f64;
+        let coefficient_bytes = samples * stored * if info.comp_depth(0) <= 10 { 2.0 } else { 4.0 };
         Estimates {
             estimated_ops_per_pixel: ops * samples / pixels,
             estimated_reads_per_pixel: (1.0 + stored) * samples / pixels,

@@ -1,8 +1,9 @@
 //! The built-in pictures: seeded fractal noise, whose spectrum falls off as a photograph's does.
 
 use fastrand::Rng;
-use gsthtj2k::codec::geometry::Size;
 use rayon::prelude::*;
+
+use super::scenario::Size;
 
 pub const FORMAT: &str = "AYUV64";
 /// How much of its amplitude the noise keeps from one octave to the next finer.
@@ -31,7 +32,7 @@ fn clouds(size: Size, amplitude: f32, octaves: u32, rng: &mut Rng) -> Vec<f32> {
     if octaves == 0 {
         return vec![0.0; size.area()];
     }
-    let half = Size::new(size.width / 2 + 1, size.height / 2 + 1);
+    let half = Size { width: size.width / 2 + 1, height: size.height / 2 + 1 };
     let (coarse, stride) = (clouds(half, amplitude / ROUGHNESS, octaves - 1, rng), half.width as usize);
     let mut values = Vec::with_capacity(size.area());
     for y in 0..size.height as usize {

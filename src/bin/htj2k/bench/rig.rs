@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use gst::prelude::*;
-use gsthtj2k::codec::geometry::Size;
 use gsthtj2k::metrics::{Report, StatsReport};
 
 use super::feeder::Feeder;
-use super::scenario::{FRAME_RATE, Memory, Scenario};
+use super::scenario::{FRAME_RATE, Memory, Scenario, Size};
 use super::{Arguments, pictures};
 use crate::tally::Tally;
 use crate::text;
@@ -100,7 +99,7 @@ fn launch_line(scenario: &Scenario, source: &Source) -> String {
     format!(
         "{source} ! videoconvert n-threads=0 dither=none ! videoscale n-threads=0 add-borders=false \
          ! video/x-raw,format={},{shape} ! {upload} tee name=clip {}",
-        scenario.format.name,
+        scenario.format,
         (0..scenario.encoders).map(branch).collect::<String>()
     )
 }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Format, MAX_SIDE};
+use gst_video::{VideoFormat, VideoInfo};
 use itertools::iproduct;
 use serde::Serialize;
 
@@ -24,10 +23,22 @@ pub enum Memory {
     Pageable,
 }
 
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Size {
+    pub fn area(self) -> usize {
+        self.width as usize * self.height as usize
+    }
+}
+
 #[derive(Clone)]
 pub struct Scenario {
     pub size: Size,
-    pub format: &'static Format,
+    pub format: VideoFormat,
     pub mode: String,
     pub backend: String,
     pub memory: Memory,
@@ -50,6 +61,10 @@ impl Scenario {
         Scenario { more: format!("{} {properties}", self.more).trim_start().into(), ..self.clone() }
     }
 
+    pub fn video_info(&self) -> Result<VideoInfo> {
+        Ok(VideoInfo::builder(self.format, self.size.width, self.size.height).build()?)
+    }
+
     pub fn is_lossless(&self) -> bool {
         self.mode == LOSSLESS
     }
@@ -61,23 +76,35 @@ impl Scenario {
     pub fn label(&self) -> String {
         let Scenario { size: Size { width, height }, format, mode, backend, memory, encoders, more } = self;
         let memory = format!("{memory:?}").to_lowercase();
-        format!("{width}x{height} {} {mode} {backend} {memory} x{encoders} {more}", format.name).trim_end().into()
+        format!("{width}x{height} {format} {mode} {backend} {memory} x{encoders} {more}").trim_end().into()
     }
+}
+
+/// Whether the encoder's sink template allows this value in raw video.
+fn encoder_accepts(field: &str, value: impl Into<gst::glib::Value> + Send) -> Result<bool> {
+    crate::init()?;
+    let factory = gst::ElementFactory::find("htj2kenc").context("htj2kenc is not registered")?;
+    let caps = gst::Caps::builder("video/x-raw").field(field, value).build();
+    Ok(factory.can_sink_any_caps(&caps))
 }
 
 pub fn size(text: &str) -> Result<Size> {
     let (width, height) = text.split_once('x').context("a size is WIDTHxHEIGHT")?;
-    let sides = [width.parse()?, height.parse()?];
-    ensure!(sides.iter().all(|side| (1..=MAX_SIDE).contains(side)), "width and height run from 1 to {MAX_SIDE}");
-    Ok(Size::new(sides[0], sides[1]))
+    let side = |name, text: &str| {
+        let value: i32 = text.parse()?;
+        ensure!(encoder_accepts(name, value)?, "htj2kenc does not take this {name}");
+        Ok(value as u32)
+    };
+    Ok(Size { width: side("width", width)?, height: side("height", height)? })
 }
 
-pub fn format(text: &str) -> Result<&'static Format> {
-    Format::by_name(text).context("htj2kenc does not take this format")
+pub fn format(text: &str) -> Result<VideoFormat> {
+    ensure!(encoder_accepts("format", text)?, "htj2kenc does not take this format");
+    Ok(VideoFormat::from_string(text))
 }
 
 pub fn mode(text: &str) -> Result<String> {
-    // GObject would only warn of a value out of range, and leave the encoder lossless.
+    // A value of 0 is legal for the element, but would time lossless coding under a lossy label.
     let is_legal = match text.split_once('=') {
         Some(("qfactor", value)) => (1.0..=100.0).contains(&value.parse::<f64>()?),
         Some(("bitrate", value)) => value.parse::<u32>()? > 0,
