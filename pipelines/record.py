@@ -2,18 +2,21 @@
 """Record channels round the clock into MXF segments, with multichannel 24-bit audio.
 
 A segment is FOLDER/channel-N_UTC_INDEX_TIMECODE.mxf. Its first frame's timecode is in its name, since mxfmux writes
-00:00:00:00. A channel that fails starts again, and the others go on. Ctrl-C and SIGTERM close the segments whole.
+00:00:00:00. A channel that fails starts again, and the others go on. Ctrl-C, SIGTERM and SIGHUP close the
+segments whole.
 """
 
 import argparse
+import os
 import signal
 import sys
+import time
 from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timezone
 from fractions import Fraction
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 import gi
 
@@ -23,6 +26,8 @@ from gi.repository import GLib, Gst, GstVideo
 
 RESTART_SECONDS = 2
 STOP_SECONDS = 10
+# Less than the queues hold, so that filling starts before the other source is held up.
+SILENT_SECONDS = 1
 # More than can be on their way from the timecode stamper to the muxer.
 TIMECODES_KEPT = 4096
 
@@ -37,12 +42,39 @@ def launch_line(number: int, options: argparse.Namespace) -> str:
         splitmuxsink name=segments muxer=mxfmux max-size-time={round(options.seconds * Gst.SECOND)}
             alignment-threshold={Gst.MSECOND}
             muxer-pad-map="pads,video=\\"jpeg2000_video_sink_%u\\",audio_0=\\"bwf_audio_sink_%u\\""
-        {video} ! videorate ! video/x-raw,framerate={frames}/{seconds}
+        {video} ! identity name=video ! videorate ! video/x-raw,framerate={frames}/{seconds}
             ! timecodestamper name=stamper source=last-known drop-frame=true post-messages=true
             ! htj2kenc post-messages=false {options.properties} ! image/x-jpc ! {queue} ! segments.video
-        {audio} ! audioconvert dithering=none ! audiorate ! audio/x-raw,format=S24LE
+        {audio} ! audioconvert dithering=none ! identity name=audio ! audiorate ! audio/x-raw,format=S24LE
             ! audiobuffersplit output-buffer-duration={seconds}/{frames} ! {queue} ! segments.audio_0
     """
+
+
+def fill_silence(channel: str, tap: Gst.Element, closed: Event) -> None:
+    """Reports a live source that stops, and fills in for it, since the muxer would hold the other source back."""
+    kind, sink, src = tap.get_name(), tap.sinkpads[0], tap.srcpads[0]
+    latest: tuple[float, Gst.Buffer | None] = time.monotonic(), None
+
+    def note(_pad: Gst.Pad, info: Gst.PadProbeInfo) -> Gst.PadProbeReturn:
+        nonlocal latest
+        latest = time.monotonic(), info.get_buffer()
+        return Gst.PadProbeReturn.OK
+
+    sink.add_probe(Gst.PadProbeType.BUFFER, note)
+    was_silent = False
+    while not closed.wait(0.1):
+        arrival, last = latest
+        overdue = time.monotonic() - arrival - SILENT_SECONDS
+        if was_silent != (overdue > 0):
+            was_silent = overdue > 0
+            news = f"no {kind} for {SILENT_SECONDS} s" if was_silent else f"{kind} is arriving"
+            print(f"{channel}: warning: {news}", file=sys.stderr)
+        if was_silent and last is not None and last.pts != Gst.CLOCK_TIME_NONE:
+            # videorate and audiorate fill the gap up to this buffer.
+            filler = last.copy_deep() if kind == "video" else Gst.Buffer.new()
+            assert filler is not None
+            filler.pts = last.pts + round(overdue * Gst.SECOND)
+            src.push(filler)
 
 
 class Channel:
@@ -51,36 +83,69 @@ class Channel:
     def __init__(self, number: int, options: argparse.Namespace, on_end: Callable[["Channel"], None]) -> None:
         self.name = f"channel-{number}"
         self.folder: Path = options.folder
+        self.line = launch_line(number, options)
         self.on_end = on_end
         self.stopping = False
         self.has_failed = False
         self.restart_timer = 0
         self.timecodes: deque[tuple[int, str]] = deque(maxlen=TIMECODES_KEPT)
-        self.pipeline = Gst.parse_launch_full(launch_line(number, options), None, Gst.ParseFlags.FATAL_ERRORS)
-        assert isinstance(self.pipeline, Gst.Pipeline)
-        segments = self.pipeline.get_by_name("segments")
-        assert segments is not None
-        segments.connect("format-location-full", self.name_segment)
-        bus = self.pipeline.get_bus()
+        self.build()
+
+    def build(self) -> None:
+        """Each start needs a new pipeline: a used splitmuxsink would reopen its last segment, and so erase it."""
+        self.pipeline = Gst.parse_launch_full(self.line, None, Gst.ParseFlags.FATAL_ERRORS)
+        self.closed = Event()
+        self.last_segments: deque[Path] = deque(maxlen=2)
+        self.timecodes.clear()
+        self.element("segments").connect("format-location-full", self.name_segment)
+        bus = self.pipeline.bus
         bus.enable_sync_message_emission()
         bus.connect("sync-message::element", self.note_timecode)
         bus.add_signal_watch()
         bus.connect("message", self.handle)
 
-    def start(self) -> bool:
-        self.restart_timer = 0
-        self.timecodes.clear()
-        self.pipeline.set_state(Gst.State.PLAYING)
-        return GLib.SOURCE_REMOVE
+    def element(self, name: str) -> Gst.Element:
+        assert isinstance(self.pipeline, Gst.Pipeline)
+        element = self.pipeline.get_by_name(name)
+        assert element is not None
+        return element
+
+    def start(self) -> None:
+        result = self.pipeline.set_state(Gst.State.PAUSED)
+        if result == Gst.StateChangeReturn.NO_PREROLL:
+            for kind in ("video", "audio"):
+                Thread(target=fill_silence, args=[self.name, self.element(kind), self.closed], daemon=True).start()
+        if result != Gst.StateChangeReturn.FAILURE:
+            self.pipeline.set_state(Gst.State.PLAYING)
+
+    def send_eos(self) -> None:
+        self.closed.set()
+        # The event waits for each source, and one of them may be stuck.
+        Thread(target=self.pipeline.send_event, args=[Gst.Event.new_eos()], daemon=True).start()
 
     def stop(self) -> None:
         self.stopping = True
-        if self.restart_timer:
-            GLib.source_remove(self.restart_timer)
+        if not self.restart_timer:
+            self.send_eos()
+
+    def close(self) -> None:
+        self.closed.set()
+        self.pipeline.set_state(Gst.State.NULL)
+        self.pipeline.bus.remove_signal_watch()
+        # A full disk would otherwise gain empty files at each restart: the one that failed, and one opened after it.
+        for segment in self.last_segments:
+            if os.path.isfile(segment) and not segment.stat().st_size:
+                segment.unlink()
+
+    def restart(self) -> bool:
+        self.restart_timer = 0
+        self.close()
+        if self.stopping:
             self.on_end(self)
         else:
-            # The event waits for each source, and one of them may be stuck.
-            Thread(target=self.pipeline.send_event, args=[Gst.Event.new_eos()], daemon=True).start()
+            self.build()
+            self.start()
+        return GLib.SOURCE_REMOVE
 
     def note_timecode(self, _bus: Gst.Bus, message: Gst.Message) -> None:
         """Runs before the frame moves on. Python cannot read the frame's own timecode meta."""
@@ -94,23 +159,25 @@ class Channel:
         frame = first.get_buffer() if first else None
         timecode = dict(self.timecodes.copy()).get(frame.pts if frame else -1, "unknown")
         now = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%SZ")
-        path = self.folder / f"{self.name}_{now}_{index:06}_{timecode.replace(':', '.').replace(';', ',')}.mxf"
+        name = f"{self.name}_{now}_{index:06}_{timecode.replace(':', '.').replace(';', ',')}"
+        # A name recurs if the clock is set back, or if the recorder starts twice within a second.
+        while os.path.exists(path := self.folder / f"{name}.mxf"):
+            name += "+"
+        self.last_segments.append(path)
         return str(path)
 
     def handle(self, _bus: Gst.Bus, message: Gst.Message) -> None:
         if message.type == Gst.MessageType.WARNING:
             print(f"{self.name}: warning: {message.parse_warning()[0].message}", file=sys.stderr)
-        elif message.type == Gst.MessageType.EOS:
-            self.pipeline.set_state(Gst.State.NULL)
+        elif message.type == Gst.MessageType.EOS and not self.restart_timer:
+            self.close()
             self.on_end(self)
         elif message.type == Gst.MessageType.ERROR and not self.restart_timer:
             print(f"{self.name}: {message.src.get_name()}: {message.parse_error()[0].message}", file=sys.stderr)
             self.has_failed = True
-            self.pipeline.set_state(Gst.State.NULL)
-            if self.stopping:
-                self.on_end(self)
-            else:
-                self.restart_timer = GLib.timeout_add_seconds(RESTART_SECONDS, self.start)
+            # Until the restart, the pipeline writes what it has accepted and closes its segment.
+            self.send_eos()
+            self.restart_timer = GLib.timeout_add(RESTART_SECONDS * 1000, self.restart)
 
 
 def parse_options() -> argparse.Namespace:
@@ -154,8 +221,10 @@ def record(options: argparse.Namespace) -> bool:
 
     channels = [Channel(number, options, on_end) for number in range(1, options.channels + 1)]
     running = set(channels)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        GLib.unix_signal_add(GLib.PRIORITY_HIGH, number, on_signal)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a hang-up stays ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            GLib.unix_signal_add(GLib.PRIORITY_HIGH, number, on_signal)
     for channel in channels:
         channel.start()
     loop.run()

@@ -1,6 +1,6 @@
-//! `pipelines/record.py`
+//! The recorder. Only `recorder` knows that it is `pipelines/record.py`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -98,15 +98,15 @@ fn peers_find_every_frame_and_sample_at_a_rate_that_splits_samples() {
 }
 
 #[test]
-fn the_last_segment_is_readable_after_a_kill_and_whole_after_sigterm() {
-    for signal in [Signal::KILL, Signal::TERM] {
+fn the_last_segment_is_readable_after_a_kill_and_whole_after_another_signal() {
+    for signal in [Signal::KILL, Signal::TERM, Signal::HUP] {
         let (_parent, folder) = scratch();
         let paced = sources("! identity sync=true", "! identity sync=true", "25/1");
         let process = Process::start(recorder(&folder, &paced, "25/1").args(["--channels", "1", "--seconds", "2"]));
         let second_has_grown =
             || files_in(&folder, "").get(1).filter(|file| file.metadata().is_ok_and(|f| f.len() > 200_000)).cloned();
         eventually("a second segment", second_has_grown);
-        assert_eq!(process.end_with(signal).status.success(), signal == Signal::TERM);
+        assert_eq!(process.end_with(signal).status.success(), signal != Signal::KILL);
 
         let (pictures, sound) = recorded(&folder, 0, 1920.0, by_gstreamer);
         let count = format!("num-buffers={}", pictures.len());
@@ -116,16 +116,65 @@ fn the_last_segment_is_readable_after_a_kill_and_whole_after_sigterm() {
     }
 }
 
+/// The first segment of each of a channel's starts.
+fn starts(folder: &Path, channel: &str) -> Vec<PathBuf> {
+    files_in(folder, channel).into_iter().filter(|file| file.to_str().unwrap().contains("_000000_")).collect()
+}
+
 #[test]
-fn a_channel_that_fails_starts_again_and_the_other_goes_on() {
+fn a_channel_that_fails_keeps_what_it_had_and_starts_again_while_the_other_goes_on() {
     let (_parent, folder) = scratch();
     // The first channel fails at frame 32 (040 in octal), and the second never gets far enough.
-    let failing = sources("is-live=true ! identity error-after={channel}000040", "is-live=true", "25/1");
-    let process = Process::start(recorder(&folder, &failing, "25/1").args(["--channels", "2"]));
-    let starts =
-        |channel| files_in(&folder, channel).iter().filter(|file| file.to_str().unwrap().contains("_000000_")).count();
-    eventually("a second start", || (starts("channel-1") == 2).then_some(()));
-    assert!(process.errors().starts_with("channel-1: ") && starts("channel-2") == 1, "{}", process.errors());
+    let failing = sources("! identity sync=true error-after={channel}000040", "! identity sync=true", "25/1");
+    let process = Process::start(recorder(&folder, &failing, "25/1").args(["--channels", "2", "--seconds", "600"]));
+    eventually("a second start", || (starts(&folder, "channel-1").len() >= 2).then_some(()));
+    assert!(process.errors().starts_with("channel-1: "), "{}", process.errors());
+    assert_eq!(starts(&folder, "channel-2").len(), 1);
     assert_eq!(process.end_with(Signal::TERM).status.code(), Some(1));
-    assert!(pictures_in(&files_in(&folder, "channel-1")[0], "I420").len() >= 25);
+    let (pictures, sound) = by_gstreamer(&starts(&folder, "channel-1")[0]);
+    let expected = of_channel(&sources("num-buffers=31", "num-buffers=30 samplesperbuffer=1920", "25/1"), 0);
+    assert!(pictures == expected.0 && sound.starts_with(&expected.1), "{} frames", pictures.len());
+}
+
+#[test]
+fn a_write_that_fails_keeps_the_segment_up_to_there() {
+    const LIMIT: u64 = 400_000;
+    let (_parent, folder) = scratch();
+    let paced = sources("! identity sync=true", "! identity sync=true", "25/1");
+    let recorder = recorder(&folder, &paced, "25/1");
+    // A limit on each file's size stands in for a full disk.
+    let mut limited = Command::new("env");
+    limited.args(["--ignore-signal=XFSZ", "prlimit", &format!("--fsize={LIMIT}")]);
+    limited.arg(recorder.get_program()).args(recorder.get_args()).args(["--channels", "1", "--seconds", "600"]);
+    limited.envs(recorder.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let process = Process::start(&mut limited);
+    eventually("a second start", || (starts(&folder, "channel-1").len() >= 2).then_some(()));
+    assert!(process.errors().contains("channel-1: "), "{}", process.errors());
+    assert_eq!(process.end_with(Signal::TERM).status.code(), Some(1));
+    let first = &starts(&folder, "channel-1")[0];
+    assert_eq!(first.metadata().unwrap().len(), LIMIT);
+    let pictures = pictures_in(first, "I420");
+    let expected = of_channel(&sources("num-buffers=10", "num-buffers=1", "25/1"), 0).0;
+    assert!(pictures.len() >= 7 && expected.starts_with(&pictures), "{} frames", pictures.len());
+}
+
+#[test]
+fn a_source_that_goes_silent_is_reported_and_the_other_is_still_recorded() {
+    for (silent, kind) in ["video", "audio"].into_iter().enumerate() {
+        let (_parent, folder) = scratch();
+        let mut live = sources("is-live=true", "is-live=true", "25/1");
+        // Ten buffers, and then a source that neither delivers nor ends.
+        let brief = live[silent].replace("is-live=true", "is-live=true num-buffers=10");
+        live[silent] = format!("concat name=both {brief} ! both. appsrc is-live=true format=time ! both. both.");
+        let process = Process::start(recorder(&folder, &live, "25/1").args(["--channels", "1"]));
+        eventually("three seconds on disk", || (files_in(&folder, "").len() >= 4).then_some(()));
+        assert!(process.errors().contains(&format!("channel-1: warning: no {kind}")), "{}", process.errors());
+        drop(process);
+        let (mut pictures, sound) = by_gstreamer(&files_in(&folder, "")[2]);
+        assert_eq!((pictures.len(), sound.len()), (25, 48_000 * SAMPLE_BYTES));
+        pictures.dedup();
+        let is_filled = if kind == "video" { pictures.len() == 1 } else { sound.iter().all(|&byte| byte == 0) };
+        let goes_on = if kind == "video" { sound.iter().any(|&byte| byte != 0) } else { pictures.len() > 1 };
+        assert!(is_filled && goes_on, "without {kind}");
+    }
 }
