@@ -1,14 +1,17 @@
 //! A GStreamer plugin that encodes video to High-Throughput JPEG 2000, on CUDA or the CPU.
 
+pub mod clock;
 pub mod codec;
 pub mod cpu;
 pub mod cuda;
 pub mod element;
 pub mod engine;
+pub mod error;
 mod factory;
 pub mod metrics;
 mod prefetch;
 pub mod rtp;
+pub mod task;
 pub mod workers;
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {

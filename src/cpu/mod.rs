@@ -23,10 +23,12 @@ use std::sync::{Arc, Mutex};
 use rayon::ThreadPool;
 
 use self::buffers::Pool;
+use self::patches::Patches;
 pub use self::simd::InstructionSet;
-use self::slot::CpuSlot;
+use self::slot::{CpuPlan, CpuSlot};
 use crate::codec::Plan;
-use crate::engine::{Backend, EncodeError, MemoryUse, Slot};
+use crate::engine::{Backend, Demand, EncodeError, Hardware, MemoryUse, Prepared, Slot};
+use crate::task::encode::Encode;
 use crate::workers;
 
 /// Enough for the wait at a batch's end, where the last levels leave workers idle, to matter little.
@@ -43,6 +45,8 @@ pub struct CpuBackend {
 struct Shared {
     /// With fewer workers than the pool has, batches take turns.
     turn: Mutex<()>,
+    /// Each running batch holds a clone.
+    running: Arc<()>,
     working_bytes: Arc<AtomicU64>,
     band_pool: Arc<Pool>,
     output_pool: Arc<Pool>,
@@ -57,7 +61,8 @@ impl CpuBackend {
         let working_bytes = Arc::<AtomicU64>::default();
         let band_pool = Pool::new(usize::MAX, working_bytes.clone());
         let output_pool = Pool::new(MOST_FREE_OUTPUTS, Arc::default());
-        let shared = Arc::new(Shared { turn: Mutex::default(), working_bytes, band_pool, output_pool });
+        let shared =
+            Arc::new(Shared { turn: Mutex::default(), running: Arc::default(), working_bytes, band_pool, output_pool });
         CpuBackend { threads, instruction_set: InstructionSet::capped(&cap.to_string_lossy()), shared }
     }
 
@@ -71,7 +76,7 @@ impl CpuBackend {
     }
 }
 
-impl Backend for CpuBackend {
+impl Hardware for CpuBackend {
     fn name(&self) -> &'static str {
         "cpu"
     }
@@ -85,20 +90,8 @@ impl Backend for CpuBackend {
         format!("{} CPU, {instruction_set}, threads={}", std::env::consts::ARCH, self.most_workers())
     }
 
-    /// The longest segments, and every level's LL band.
-    fn bytes_per_tile(&self, plan: &Plan) -> u64 {
-        let samples = plan.samples_of(&(0..1)) as u64;
-        samples * u64::from(plan.max_bit_planes() + 6) * 2 / 15 + samples * plan.precision().bytes() as u64 / 3 + 1
-    }
-
-    /// Also every block's coefficients, in chunks whose ends stay empty.
-    fn bytes_per_capped_tile(&self, plan: &Plan) -> u64 {
-        let kept: usize = plan.blocks.iter().map(|block| kept::kept_bytes(block.area.size(), plan.precision())).sum();
-        self.bytes_per_tile(plan) + (kept + kept / 15).div_ceil(plan.tiles.len()) as u64
-    }
-
     /// More slots gain nothing once one batch keeps the workers busy for long.
-    fn ample_memory(&self) -> u64 {
+    fn default_budget(&self) -> u64 {
         256 << 20
     }
 
@@ -109,15 +102,32 @@ impl Backend for CpuBackend {
     fn memory_use(&self) -> MemoryUse {
         MemoryUse { device: 0, host: self.shared.working_bytes.load(Ordering::Relaxed) }
     }
+}
 
-    fn new_slot(&self) -> Result<Box<dyn Slot>, EncodeError> {
-        Ok(Box::new(CpuSlot {
+impl Backend<Encode> for CpuBackend {
+    /// The longest segments, and every level's LL band. With a cap also every block's coefficients, in chunks whose ends stay empty.
+    fn bytes_per_tile(&self, plan: &Plan, capped: bool) -> u64 {
+        let (samples, precision) = (plan.samples_of(&(0..1)) as u64, plan.precision());
+        let kept = || plan.blocks.iter().map(|block| kept::kept_bytes(block.area.size(), precision)).sum();
+        let kept: usize = if capped { kept() } else { 0 };
+        let coding =
+            samples * u64::from(plan.max_bit_planes() + 6) * 2 / 15 + samples * precision.bytes() as u64 / 3 + 1;
+        coding + (kept + kept / 15).div_ceil(plan.tiles.len()) as u64
+    }
+
+    fn prepare(&self, plan: &Arc<Plan>, _: Demand) -> Result<Arc<dyn Prepared<Encode>>, EncodeError> {
+        Ok(Arc::new(CpuPlan {
             workers: workers::pool()?,
             most_workers: self.most_workers(),
             instruction_set: self.instruction_set.clone()?,
             shared: self.shared.clone(),
-            segment_pool: Pool::new(usize::MAX, self.shared.working_bytes.clone()),
-            patches: None,
+            patches: Patches::new(plan.clone()),
         }))
+    }
+}
+
+impl Prepared<Encode> for CpuPlan {
+    fn new_slot(self: Arc<Self>) -> Result<Box<dyn Slot<Encode>>, EncodeError> {
+        Ok(Box::new(CpuSlot { segment_pool: Pool::new(usize::MAX, self.shared.working_bytes.clone()), plan: self }))
     }
 }

@@ -14,17 +14,23 @@ use super::trials::{Search, Trials};
 use super::{InstructionSet, Shared, schedule};
 use crate::codec::rate::{RowSample, StepSearch, Trial};
 use crate::codec::{Body, Steps};
-use crate::engine::{Batch, EncodeError, Encoded, HostTimes, Measurements, Part, Slot};
+use crate::engine::{Batch, Cost, EncodeError, HostTimes, Part, Slot};
 use crate::metrics::{Stage, StageTimes};
+use crate::task::encode::Encode;
 use crate::workers::lock;
 
-pub(super) struct CpuSlot {
+/// What the slots share for one plan.
+pub(super) struct CpuPlan {
     pub workers: &'static ThreadPool,
     pub most_workers: usize,
     pub instruction_set: InstructionSet,
     pub shared: Arc<Shared>,
+    pub patches: Patches,
+}
+
+pub(super) struct CpuSlot {
+    pub plan: Arc<CpuPlan>,
     pub segment_pool: Arc<Pool>,
-    pub patches: Option<Patches>,
 }
 
 /// What the rounds of a batch have made so far, and what they took.
@@ -37,22 +43,19 @@ struct Progress<'a> {
     packetising: Duration,
 }
 
-impl Slot for CpuSlot {
-    fn encode(&mut self, batch: &Batch) -> Result<Encoded, EncodeError> {
+impl Slot<Encode> for CpuSlot {
+    fn run(&mut self, batch: &Batch) -> Result<(Vec<Body>, Cost), EncodeError> {
         let called = Instant::now();
         let pictures: Vec<_> = batch.parts.iter().map(|part| part.pixels.on_host()).collect::<Result<_, _>>()?;
-        let mapped = Instant::now();
-        let cached = self.patches.take().filter(|patches| Arc::ptr_eq(&patches.plan, &batch.plan));
-        let cache_hit = cached.is_some();
-        let patches = self.patches.insert(cached.unwrap_or_else(|| Patches::new(batch.plan.clone())));
         let submit = Instant::now();
 
-        let (workers, most_workers, level) = (self.workers, self.most_workers, self.instruction_set.level);
-        let (Shared { turn, band_pool, output_pool, .. }, segment_pool) = (&*self.shared, &self.segment_pool);
+        let &CpuPlan { workers, most_workers, instruction_set, ref shared, ref patches } = &*self.plan;
+        let (Shared { turn, running, band_pool, output_pool, .. }, segment_pool) = (&**shared, &self.segment_pool);
+        let (level, running) = (instruction_set.level, running.clone());
         let takes_turns = most_workers < workers.current_num_threads();
         let _turn = takes_turns.then(|| lock(turn));
         // Helpers would queue behind another batch's patches, and that batch keeps the workers busy anyway.
-        let helpers = if batch.alone || takes_turns { most_workers - 1 } else { 0 };
+        let helpers = if Arc::strong_count(&running) == 2 || takes_turns { most_workers - 1 } else { 0 };
         let mut progress = Progress::new(batch, Packetiser { workers, helpers, output_pool, helped: Mutex::default() });
 
         let steps: Vec<_> = batch.parts.iter().map(|part| part.quantisation.fixed().cloned()).collect();
@@ -64,23 +67,16 @@ impl Slot for CpuSlot {
 
         let Progress { packetiser, bodies, mut stages, sampling, packetising, .. } = progress;
         stages[Stage::Packetize] = packetising + *lock(&packetiser.helped);
-        let (staging, table_building, waiting) = (mapped - called, submit - mapped, end - submit - packetising);
-        let measurements = Measurements {
-            submit,
+        let cost = Cost {
             start: transformed.iter().filter_map(|coded| coded.started).min().unwrap_or(submit),
             end,
             stages,
             rate_control: sampling,
             fused_stages: batch.fused_stages(),
-            timed_on_gpu: false,
-            host: HostTimes { staging, table_building, waiting, ..HostTimes::default() },
-            dispatches: 0,
-            barriers: 0,
-            bytes_uploaded: 0,
-            bytes_downloaded: 0,
-            cache_hit,
+            host: HostTimes { staging: submit - called, waiting: end - submit - packetising, ..HostTimes::default() },
+            ..Cost::new(submit)
         };
-        Ok(Encoded { bodies: bodies.into_iter().flatten().collect(), measurements })
+        Ok((bodies.into_iter().flatten().collect(), cost))
     }
 }
 

@@ -29,7 +29,8 @@ use std::sync::{Arc, Mutex, Weak};
 pub use driver::{Gpu, Pinned};
 
 use crate::codec::Plan;
-use crate::engine::{Backend, Batch, EncodeError, MemoryUse, Slot};
+use crate::engine::{Backend, Batch, Demand, EncodeError, Hardware, MemoryUse, Prepared, Slot};
+use crate::task::encode::Encode;
 use crate::workers::lock;
 use driver::Stream;
 use gate::Gate;
@@ -104,7 +105,7 @@ impl Shared {
     }
 }
 
-impl Backend for CudaBackend {
+impl Hardware for CudaBackend {
     fn name(&self) -> &'static str {
         "cuda"
     }
@@ -117,11 +118,7 @@ impl Backend for CudaBackend {
         self.0.gpu.name().into()
     }
 
-    fn bytes_per_tile(&self, plan: &Plan) -> u64 {
-        workspace::bytes_per_tile(plan, &Layout::new(plan).0)
-    }
-
-    fn ample_memory(&self) -> u64 {
+    fn default_budget(&self) -> u64 {
         self.0.gpu.memory_bytes() / 4
     }
 
@@ -134,8 +131,20 @@ impl Backend for CudaBackend {
         let host = host_bytes.load(Ordering::Relaxed) + output.pinned_bytes() as u64;
         MemoryUse { device: device_bytes.load(Ordering::Relaxed), host }
     }
+}
 
-    fn new_slot(&self) -> Result<Box<dyn Slot>, EncodeError> {
-        Ok(Box::new(slot::CudaSlot::new(self.0.clone())?))
+impl Backend<Encode> for CudaBackend {
+    fn bytes_per_tile(&self, plan: &Plan, _: bool) -> u64 {
+        workspace::bytes_per_tile(plan, &Layout::new(plan).0)
+    }
+
+    fn prepare(&self, _: &Arc<Plan>, _: Demand) -> Result<Arc<dyn Prepared<Encode>>, EncodeError> {
+        Ok(self.0.clone())
+    }
+}
+
+impl Prepared<Encode> for Shared {
+    fn new_slot(self: Arc<Self>) -> Result<Box<dyn Slot<Encode>>, EncodeError> {
+        Ok(Box::new(slot::CudaSlot::new(self)?))
     }
 }

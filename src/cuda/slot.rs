@@ -14,7 +14,9 @@ use super::upload::Transfer;
 use super::wait::Waiter;
 use super::workspace::{Inputs, Placed};
 use super::{Shared, abi};
-use crate::engine::{Batch, EncodeError, Encoded, MemoryUse, Slot};
+use crate::codec::Body;
+use crate::engine::{Batch, Cost, EncodeError, MemoryUse, Slot};
+use crate::task::encode::Encode;
 
 pub struct CudaSlot {
     lane: Lane,
@@ -124,16 +126,12 @@ impl CudaSlot {
     }
 }
 
-impl Slot for CudaSlot {
-    fn start(&mut self, batch: &Batch) -> Result<(), EncodeError> {
-        self.attempt(batch, |run| run.start_if_quick())
-    }
-
-    fn encode(&mut self, batch: &Batch) -> Result<Encoded, EncodeError> {
+impl Slot<Encode> for CudaSlot {
+    fn run(&mut self, batch: &Batch) -> Result<(Vec<Body>, Cost), EncodeError> {
         let mut bodies = Vec::with_capacity(batch.parts.len());
         let outcome = self.attempt(batch, |run| run.complete(&mut bodies));
         self.tally = Tally::default();
-        Ok(Encoded { measurements: outcome?, bodies })
+        Ok((bodies, outcome?))
     }
 }
 

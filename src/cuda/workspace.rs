@@ -95,9 +95,9 @@ impl Placed {
         for part in &batch.parts {
             let mut entry = arena.take_part(&batch.plan, layout, &part.tiles);
             if let Some(planes) = part.pixels.on_device() {
-                (entry.planes, entry.strides) = (planes.addresses, planes.strides.map(|stride| stride as u32));
-                if !inputs.upstream_streams.contains(&planes.stream) {
-                    inputs.upstream_streams.push(planes.stream);
+                (entry.planes, entry.strides) = (planes.addresses(), planes.strides().map(|stride| stride as u32));
+                if !inputs.upstream_streams.contains(&planes.stream()) {
+                    inputs.upstream_streams.push(planes.stream());
                 }
             } else {
                 // Packed rows wait where the coefficients will go.

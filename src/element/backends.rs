@@ -12,6 +12,7 @@ use crate::codec::SettingError;
 use crate::cpu::CpuBackend;
 use crate::cuda::{CudaBackend, Gpu};
 use crate::engine::{Backend, Backends, EncodeError, guarded};
+use crate::task::encode::Encode;
 
 /// All that decides the back ends, so that they are kept for as long as it stays equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +67,7 @@ impl Choice {
         self.device.is_some()
     }
 
-    pub fn open(&self) -> Result<(Backends, OpenedGpu), SettingError> {
+    pub fn open(&self) -> Result<(Backends<Encode>, OpenedGpu), SettingError> {
         let (opened, cpu) = (OpenedGpu::default(), Arc::new(CpuBackend::new(self.threads)));
         let open_gpu = {
             let (choice, opened) = (self.clone(), opened.clone());
@@ -80,7 +81,7 @@ impl Choice {
         Ok((backends, opened))
     }
 
-    fn cuda_backend(&self, opened: &OpenedGpu) -> Result<Arc<dyn Backend>, EncodeError> {
+    fn cuda_backend(&self, opened: &OpenedGpu) -> Result<Arc<dyn Backend<Encode>>, EncodeError> {
         let gpu = match (opened.get(), &self.context) {
             (Some(gpu), _) => gpu.clone(),
             (None, Some(context)) => context.borrow()?,

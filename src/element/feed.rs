@@ -20,7 +20,8 @@ use super::properties::{Live, Properties};
 use super::quality::{Coder, Quality};
 use crate::codec::{Plan, SettingError, Settings};
 use crate::cuda::Gpu;
-use crate::engine::{Engine, Picture, Scheduling, Setup};
+use crate::engine::{Engine, Scheduling, Setup};
+use crate::task::encode::{Encode, Picture};
 
 /// The frame duration that latency is reckoned with where the caps have no rate, as in other encoders.
 const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
@@ -83,7 +84,7 @@ struct Video {
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub element: &'a Htj2kEnc,
-    pub engine: &'a Engine<Downstream>,
+    pub engine: &'a Engine<Encode, Downstream>,
 }
 
 impl Feed {
@@ -238,7 +239,7 @@ impl Video {
             }
         };
         if !is_configured {
-            let setup = Setup { plan: plan.clone(), scheduling: self.scheduling, capped: quality.is_capped() };
+            let setup = Setup { plan: plan.clone(), scheduling: self.scheduling, whole_pictures: quality.is_capped() };
             let limits = target.engine.configure(setup)?;
             gst::info!(CAT, obj = target.element, "{:?} with {limits:?}", plan.coding);
             self.report_latency(target);

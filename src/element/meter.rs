@@ -122,7 +122,7 @@ impl Meter {
         counts.tiles += sent.label.plan.tiles.len() as u64;
         counts.blocks += sent.label.plan.blocks.len() as u64;
         counts.bytes += sent.bytes as u64;
-        counts.cache_hits += u64::from(sent.work.cache_hit);
+        counts.cache_hits += u64::from(sent.cost.cache_hit);
         counts.late += u64::from(sent.total_time() > self.latency);
         counts.media_time += sent.label.duration.or(sent.label.since_last).map_or(Duration::ZERO, Duration::from);
         // The histogram grows to hold any value.

@@ -19,6 +19,7 @@ use super::refusal::Refusal;
 use super::report::Sent;
 use crate::codec::{Codestream, Plan, SettingError};
 use crate::engine::{EncodeError, Finished, Halted, Notice, Outcome, Output};
+use crate::task::encode::{Encode, Encoded};
 
 /// Why a frame was not taken.
 pub enum Failure {
@@ -197,7 +198,8 @@ impl Downstream {
         (size, element.finish_frame(frame))
     }
 
-    fn send(&self, element: &Htj2kEnc, label: Label, Finished { codestream, base_step, complete, work }: Finished) {
+    fn send(&self, element: &Htj2kEnc, label: Label, finished: Finished<Encode>) {
+        let Finished { output: Encoded { codestream, base_step }, complete, cost, last_batch } = finished;
         let began = Instant::now();
         self.meter().pushing.start(began);
         let (bytes, flow) = self.push(element, &label, codestream);
@@ -210,7 +212,7 @@ impl Downstream {
             return;
         }
         let (push_time, since_last_push) = (ended - began, ended - meter.last_output);
-        let sent = Sent { label, work, base_step, complete, bytes, push_time, since_last_push };
+        let sent = Sent { label, cost, last_batch, base_step, complete, bytes, push_time, since_last_push };
         let index = meter.note_output(&sent, ended);
         drop(meter);
         let admission = sent.label.post_message.then(|| self.bus.admit()).flatten();
@@ -237,10 +239,10 @@ pub fn drop_frame(element: &Htj2kEnc, number: Option<u32>) {
     }
 }
 
-impl Output for Downstream {
+impl Output<Encode> for Downstream {
     type Tag = Label;
 
-    fn deliver(&self, label: Label, outcome: Outcome) -> ControlFlow<()> {
+    fn deliver(&self, label: Label, outcome: Outcome<Encode>) -> ControlFlow<()> {
         let Some(element) = self.element.upgrade() else { return ControlFlow::Break(()) };
         match outcome {
             Outcome::Finished(_) if self.refusal.stops_output() => drop_frame(&element, label.frame_number),

@@ -93,11 +93,11 @@ impl Pixels for BufferPixels {
         Ok(planes)
     }
 
-    fn on_device(&self) -> Option<DevicePlanes> {
-        self.on_device.as_ref().map(|&OnDevice { address, stream }| DevicePlanes {
-            addresses: self.spans.each_ref().map(|span| address + span.bytes.start as u64),
-            strides: self.spans.each_ref().map(|span| span.stride),
-            stream,
-        })
+    #[allow(unsafe_code)]
+    fn on_device(&self) -> Option<DevicePlanes<'_>> {
+        let &OnDevice { address, stream } = self.on_device.as_ref()?;
+        let addresses = self.spans.each_ref().map(|span| address + span.bytes.start as u64);
+        // SAFETY: `self` holds the buffer, which lies in the back end's context and was checked to cover the spans.
+        Some(unsafe { DevicePlanes::new(addresses, self.spans.each_ref().map(|span| span.stride), stream) })
     }
 }

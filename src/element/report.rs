@@ -6,13 +6,14 @@ use std::time::{Duration, Instant, SystemTime};
 use gst::ClockTime;
 
 use super::output::Label;
-use crate::engine::Work;
+use crate::engine::{BatchInfo, Cost};
 use crate::metrics::{FrameReport, Stage, micros};
 
 /// A picture that has gone downstream.
 pub struct Sent {
     pub label: Label,
-    pub work: Work,
+    pub cost: Cost,
+    pub last_batch: BatchInfo,
     pub base_step: f64,
     pub complete: Instant,
     pub bytes: usize,
@@ -28,12 +29,12 @@ impl Sent {
 
     pub fn into_report(self, frame_index: u64) -> FrameReport {
         let total_us = micros(self.total_time());
-        let Sent { label, work, base_step, complete, bytes, push_time, .. } = self;
-        let stage = |stage| micros(work.stages[stage]);
+        let Sent { label, cost, last_batch, base_step, complete, bytes, push_time, .. } = self;
+        let stage = |stage| micros(cost.stages[stage]);
         FrameReport {
             frame_index,
             pts: label.pts.map(ClockTime::nseconds),
-            backend: work.last_batch.backend.into(),
+            backend: last_batch.backend.into(),
             running_time: label.running_time.map(ClockTime::nseconds),
             utc_ns: utc_ns(label.queued),
             timecode: label.timecode,
@@ -44,9 +45,9 @@ impl Sent {
             tile_count: label.plan.tiles.len() as u64,
             block_count: label.plan.blocks.len() as u64,
             queued_ns: monotonic_ns(label.queued),
-            submit_ns: monotonic_ns(work.submit),
-            start_ns: monotonic_ns(work.start),
-            end_ns: monotonic_ns(work.end),
+            submit_ns: monotonic_ns(cost.submit),
+            start_ns: monotonic_ns(cost.start),
+            end_ns: monotonic_ns(cost.end),
             complete_ns: monotonic_ns(complete),
             upload_us: stage(Stage::Upload),
             deinterleave_us: stage(Stage::Deinterleave),
@@ -56,24 +57,24 @@ impl Sent {
             ht_encode_us: stage(Stage::HtEncode),
             packetize_us: stage(Stage::Packetize),
             download_us: stage(Stage::Download),
-            rate_control_us: micros(work.rate_control),
-            fused_stages: work.fused_stages.into(),
+            rate_control_us: micros(cost.rate_control),
+            fused_stages: cost.fused_stages.into(),
             total_us,
-            cpu_build_us: micros(work.preparation),
+            cpu_build_us: micros(cost.host.preparation()),
             push_us: micros(push_time),
-            actual_gpu_timing: work.timed_on_gpu,
-            slot: work.last_batch.slot as u64,
-            batch_index: work.last_batch.index,
-            batch_frames: work.last_batch.pictures as u64,
-            batch_rows: work.last_batch.rows as u64,
-            dispatch_count: work.dispatches,
-            barrier_count: work.barriers,
-            bytes_uploaded: work.bytes_uploaded,
-            bytes_downloaded: work.bytes_downloaded,
-            device_memory_bytes: work.memory.device,
-            host_memory_bytes: work.memory.host,
-            plan_cache_hit: work.cache_hit,
-            bottleneck: work.bottleneck(),
+            actual_gpu_timing: cost.timed_on_gpu,
+            slot: last_batch.slot as u64,
+            batch_index: last_batch.index,
+            batch_frames: last_batch.pictures as u64,
+            batch_rows: last_batch.rows as u64,
+            dispatch_count: cost.dispatches,
+            barrier_count: cost.barriers,
+            bytes_uploaded: cost.bytes_uploaded,
+            bytes_downloaded: cost.bytes_downloaded,
+            device_memory_bytes: last_batch.memory.device,
+            host_memory_bytes: last_batch.memory.host,
+            plan_cache_hit: cost.cache_hit,
+            bottleneck: cost.bottleneck(),
         }
     }
 }

@@ -16,16 +16,18 @@ use super::output::{Downstream, Failure, drop_frame};
 use super::properties::{BackendKind, Live, Properties};
 use super::timer::Timer;
 use super::{Htj2kEnc, logging, pool};
+use crate::clock::Clock;
 use crate::cpu::CpuBackend;
 use crate::engine::{Backends, EncodeError, Engine, Status};
 use crate::metrics::StatsReport;
+use crate::task::encode::Encode;
 
 /// What upstream is told once this element has posted its error. It stops, and sends EOS so that files close
 /// whole, as it does for `FlowError::Error`; but for that it would post a second error, which names no cause.
 const AFTER_FAILURE: FlowError = FlowError::Eos;
 
 pub struct Stream {
-    engine: Engine<Downstream>,
+    engine: Engine<Encode, Downstream>,
     /// Only the streaming thread takes it.
     feed: Mutex<Feed>,
     timer: Timer,
@@ -43,7 +45,9 @@ impl Stream {
     pub fn start(element: &Htj2kEnc, properties: &Properties, unread: Arc<()>) -> Result<Stream, Failure> {
         properties.check()?;
         let until_chosen = Backends::only(Arc::new(CpuBackend::new(1)));
-        let engine = logging::with_tracing(|| Engine::new(until_chosen, Downstream::new(element, unread)))?;
+        let engine = logging::with_tracing(|| {
+            Engine::new(until_chosen, Downstream::new(element, unread), Clock::global().clone())
+        })?;
         let mut feed = Feed::new(properties.live.quality);
         // A missing GPU fails the state change. But CUDA memory shows that there is one, and brings its own context.
         if properties.backend == BackendKind::Cuda && !offers_cuda_memory(element.sink_pad()) {

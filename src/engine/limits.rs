@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Backend, MAX_BATCH_PARTS};
+use super::backend::Backend;
+use super::task::{MAX_BATCH_PARTS, Task};
+use crate::codec::SettingError;
 use crate::codec::geometry::Size;
-use crate::codec::{Plan, SettingError};
 
 const MIB: u64 = 1 << 20;
 
@@ -25,45 +26,46 @@ impl Default for Scheduling {
     }
 }
 
-/// What a run of pictures has in common.
-#[derive(Debug)]
-pub struct Setup {
-    pub plan: Arc<Plan>,
+/// The configuration of a run of pictures.
+pub struct Setup<T: Task> {
+    pub plan: Arc<T::Plan>,
     pub scheduling: Scheduling,
-    /// Whether pictures can have a cap. Then none is split, since one step serves all of it.
-    pub capped: bool,
+    /// Whether a picture's tiles must all be in one batch.
+    pub whole_pictures: bool,
 }
 
-impl Setup {
-    pub(super) fn check(&self, backend: &dyn Backend) -> Result<(), SettingError> {
-        let (Scheduling { memory_mib, inflight_tiles, .. }, tiles) = (self.scheduling, self.least_tiles());
+impl<T: Task> Setup<T> {
+    /// Whether the smallest batch fits the user's limits.
+    pub(super) fn check(&self, backend: &dyn Backend<T>) -> Result<(), SettingError> {
+        let (Scheduling { memory_mib, inflight_tiles, .. }, tiles) = (self.scheduling, self.min_batch_tiles());
         if (1..tiles).contains(&(inflight_tiles as usize)) {
-            let cause = format!("with a bitrate a frame is coded whole, and it has {tiles} tiles");
+            let cause = format!("{}, and it has {tiles} tiles", T::WHY_WHOLE);
             return Err(SettingError::new(format!("inflight-tiles={inflight_tiles}"), cause));
         }
-        let (needed, backend) = ((self.tile_bytes(backend) * tiles as u64).div_ceil(MIB), backend.name());
-        if memory_mib == 0 || u64::from(memory_mib) >= needed {
+        let needed = || (self.tile_bytes(backend) * tiles as u64).div_ceil(MIB);
+        if memory_mib == 0 || u64::from(memory_mib) >= needed() {
             return Ok(());
         }
-        let Size { width, height } = if self.capped { self.plan.size } else { self.plan.coding.tile };
-        let cause = match self.capped {
-            true => {
-                format!("with a bitrate a frame is coded whole, and {width}x{height} needs {needed} MiB on {backend}")
-            }
-            false => format!(
-                "one tile of {width}x{height} needs {needed} MiB on {backend}, so raise the budget or set a smaller tile-width and tile-height"
-            ),
+        let tiling = T::tiling(&self.plan);
+        let Size { width, height } = if self.whole_pictures { tiling.picture } else { tiling.tile };
+        let need = format!("{width}x{height} needs {} MiB on {}", needed(), backend.name());
+        let cause = match self.whole_pictures {
+            true => format!("{}, and {need}", T::WHY_WHOLE),
+            false => format!("one tile of {need}, so raise the budget or set a smaller tile-width and tile-height"),
         };
         Err(SettingError::new(format!("memory-budget={memory_mib}"), cause))
     }
 
-    /// The fewest tiles that a batch can have.
-    fn least_tiles(&self) -> usize {
-        if self.capped { self.plan.tiles.len() } else { 1 }
+    pub(super) fn picture_tiles(&self) -> usize {
+        T::tiling(&self.plan).grid.area()
     }
 
-    fn tile_bytes(&self, backend: &dyn Backend) -> u64 {
-        if self.capped { backend.bytes_per_capped_tile(&self.plan) } else { backend.bytes_per_tile(&self.plan) }.max(1)
+    fn min_batch_tiles(&self) -> usize {
+        if self.whole_pictures { self.picture_tiles() } else { 1 }
+    }
+
+    fn tile_bytes(&self, backend: &dyn Backend<T>) -> u64 {
+        backend.bytes_per_tile(&self.plan, self.whole_pictures).max(1)
     }
 }
 
@@ -82,27 +84,27 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(setup: &Setup, backend: &dyn Backend) -> Limits {
-        let (Setup { plan, scheduling, .. }, least) = (setup, setup.least_tiles());
+    pub(super) fn new<T: Task>(setup: &Setup<T>, backend: &dyn Backend<T>) -> Limits {
+        let (Setup { plan, scheduling, .. }, least) = (setup, setup.min_batch_tiles());
         let set = |value: u32| (value > 0).then_some(value as usize);
-        let (tiles_across, picture_tiles) = (plan.tile_grid().width as usize, plan.tiles.len());
+        let (tiles_across, picture_tiles) = (T::tiling(plan).grid.width as usize, setup.picture_tiles());
         let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, setup.tile_bytes(backend));
 
-        let pictures_to_fill = backend.samples_to_fill().div_ceil(plan.samples_of(&(0..picture_tiles))).max(1);
+        let pictures_to_fill = backend.samples_to_fill().div_ceil(T::samples(plan, &(0..picture_tiles)).max(1)).max(1);
         let target = set(scheduling.target_tiles).unwrap_or(pictures_to_fill * picture_tiles);
         let rows = target.min(MAX_BATCH_PARTS * picture_tiles).div_ceil(tiles_across);
         let wanted = rows.min(set(scheduling.rows_max).unwrap_or(usize::MAX)) * tiles_across;
 
         let budget = match u64::from(scheduling.memory_mib) * MIB {
             0 => ((depth * wanted) as u64 * tile_bytes)
-                .min(backend.ample_memory())
+                .min(backend.default_budget())
                 .max(picture_tiles as u64 * tile_bytes),
             bytes => bytes,
         };
         let inflight =
             set(scheduling.inflight_tiles).unwrap_or(usize::MAX).min((budget / tile_bytes) as usize).max(least);
 
-        // A slot keeps what its largest batch needed, so each gets a fixed part of what may be in flight.
+        // Each slot gets a fixed part of what may be in flight, since its memory is sized for its largest batch.
         let part = (inflight / depth).max(tiles_across).min(inflight).min(wanted);
         let unit = if part < tiles_across { least } else { least.max(tiles_across) };
         let batch_tiles = (part - part % unit).max(least);

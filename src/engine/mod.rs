@@ -1,53 +1,50 @@
-//! Batching, slots, the memory budget and the order of frames, over any back end.
+//! Batching, slots, the memory budget, order and fail-over, for any [`Task`] on any [`Backend`].
 //!
 //! A batch takes what is waiting when a slot comes free, and never waits for more. A finished
 //! picture goes to the [`Output`] as soon as those before it have gone.
 
 mod backend;
-mod batch;
 mod failover;
+mod job;
 mod limits;
+mod output;
 mod picture;
 mod queue;
-mod seats;
+mod slots;
 mod state;
+pub mod task;
 mod threads;
 mod totals;
 
-use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
-pub use backend::*;
+pub use backend::{Backend, Demand, Hardware, MemoryUse, Prepared, Slot};
 pub use failover::{Backends, Notice, OpenGpu};
 pub use limits::{Limits, Scheduling, Setup};
-pub use picture::{Finished, Picture, Placement, Work};
-pub use queue::Outcome;
+pub use output::Output;
+pub use picture::{BatchInfo, Finished, Outcome};
+pub use task::{MAX_BATCH_PARTS, Task, Tiling};
 pub use totals::{Stopwatch, Totals};
 
+use crate::clock::Clock;
 use crate::codec::SettingError;
+use crate::error::Error;
+pub use crate::error::{Error as EncodeError, catch_panic as guarded};
+pub use crate::metrics::cost::{Cost, HostTimes};
+pub use crate::task::encode::{Batch, Part};
+pub use crate::task::pixels::{DevicePlanes, Pixels, Plane};
+use slots::SlotPool;
 use state::State;
-use threads::{Guard, Inner, Shared, Threads};
-
-/// Where results go. The engine's threads call it with no lock held.
-pub trait Output: Send + Sync + 'static {
-    /// What the caller keeps with each picture.
-    type Tag: Send;
-
-    /// Gets the pictures in order, one at a time, and may block. `Break` halts the engine.
-    fn deliver(&self, tag: Self::Tag, outcome: Outcome) -> ControlFlow<()>;
-
-    fn notify(&self, notice: Notice);
-}
+use threads::{Guard, Locked, Shared, Threads};
 
 /// The engine takes no pictures until [`Engine::resume`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Halted;
 
 pub struct Status {
-    /// `None` until there is a plan.
-    pub backend: Option<Arc<dyn Backend>>,
+    /// `None` until there is a setup.
+    pub backend: Option<Arc<dyn Hardware>>,
     pub fallback_reason: Option<String>,
     pub scheduling: Scheduling,
     pub limits: Limits,
@@ -55,23 +52,23 @@ pub struct Status {
 }
 
 /// One thread at a time feeds an engine. Any may halt it, or ask for its status.
-pub struct Engine<O: Output> {
-    shared: Arc<Shared<O>>,
+pub struct Engine<T: Task, O: Output<T>> {
+    shared: Arc<Shared<T, O>>,
 }
 
-impl<O: Output> Engine<O> {
+impl<T: Task, O: Output<T>> Engine<T, O> {
     /// Its threads log to the calling thread's `tracing` subscriber.
-    pub fn new(backends: Backends, output: O) -> Result<Engine<O>, EncodeError> {
-        let mut threads = Threads::default();
-        threads.count = 1;
+    pub fn new(backends: Backends<T>, output: O, clock: Clock) -> Result<Self, Error> {
+        let state = State::new(backends.started_at(clock.now()));
         let shared = Arc::new(Shared {
             output,
-            inner: Mutex::new(Inner { state: State::new(backends), threads }),
-            caller_can_go_on: Condvar::new(),
+            clock,
+            locked: Mutex::new(Locked { state, threads: Threads { count: 1, ..Threads::default() } }),
+            caller_wake_up: Condvar::new(),
             handles: Mutex::default(),
             logging: tracing::dispatcher::get_default(Clone::clone),
         });
-        shared.spawn().map_err(|error| EncodeError::Resources(format!("cannot start a thread: {error}")))?;
+        shared.spawn().map_err(|error| Error::Resources(format!("cannot start a thread: {error}")))?;
         Ok(Engine { shared })
     }
 
@@ -79,38 +76,37 @@ impl<O: Output> Engine<O> {
         &self.shared.output
     }
 
-    /// Drains, and then encodes on other back ends. [`Engine::configure`] must follow.
-    pub fn replace_backends(&self, backends: Backends) {
+    /// Drains, and then works on other back ends. [`Engine::configure`] must follow.
+    pub fn replace_backends(&self, backends: Backends<T>) {
         let mut guard = self.drained();
-        let old = std::mem::replace(&mut guard.state.backends, backends);
-        guard.state.backends_serial += 1;
-        let retired = guard.state.start_epoch();
+        let old = std::mem::replace(&mut guard.state.backends, backends.started_at(self.shared.clock.now()));
+        let replaced = guard.state.follow_backend();
         drop(guard);
-        drop((retired, old));
+        drop((replaced, old));
     }
 
-    /// Holds for the pictures to come. It does not wait for those before them, which keep their own.
-    pub fn configure(&self, setup: Setup) -> Result<Limits, SettingError> {
-        let (mut guard, setup) = (self.shared.lock(), Arc::new(setup));
-        let state = &mut guard.state;
-        setup.check(&*state.backends.active)?;
-        state.setup = Some(setup.clone());
-        let retired = state.queue.is_empty().then(|| state.serve(setup));
-        let limits = state.latest_limits();
+    /// Applies to pictures submitted from now on. It does not wait for earlier ones, which keep their own setup.
+    pub fn configure(&self, setup: Setup<T>) -> Result<Limits, SettingError> {
+        let backend = self.shared.lock().state.backends.active.clone();
+        setup.check(&*backend)?;
+        let pool = SlotPool::new(Arc::new(setup), backend);
+        let mut guard = self.shared.lock();
+        let (replaced, limits) = (guard.state.configure(pool), guard.state.limits());
         drop(guard);
-        drop(retired);
+        drop(replaced);
         Ok(limits)
     }
 
     /// Blocks while the queue is full.
-    pub fn submit(&self, picture: Picture, tag: O::Tag) -> Result<(), Halted> {
-        let has_room = |state: &State<O::Tag>| state.setup.is_none() || state.queue.has_room_for(1, &state.limits);
-        let mut guard = self.block_until(has_room, |threads| threads.awaits_room = true);
-        let State { setup: Some(setup), queue, halted: false, .. } = &mut guard.state else {
+    pub fn submit(&self, input: T::Input, tag: O::Tag) -> Result<(), Halted> {
+        let has_room =
+            |state: &State<T, O::Tag>| state.latest.is_none() || state.queue.has_room_for(1, &state.limits());
+        let mut guard = self.block_until(has_room, |threads| threads.caller_awaits_room = true);
+        let State { latest: Some(pool), queue, halted: false, .. } = &mut guard.state else {
             return Err(Halted);
         };
-        queue.push(picture, tag, setup.clone());
-        self.shared.hand_over(guard);
+        queue.push(input, tag, pool.setup.clone());
+        self.shared.release(guard);
         Ok(())
     }
 
@@ -127,9 +123,9 @@ impl<O: Output> Engine<O> {
     /// Ends a halt, once the output has returned from the picture that it had.
     pub fn resume(&self) {
         let mut guard = self.shared.lock();
-        while guard.state.halted && !guard.state.is_at_rest() {
-            guard.threads.awaits_rest = true;
-            guard = self.shared.caller_can_go_on.wait(guard).unwrap();
+        while guard.state.halted && !guard.state.is_drained() {
+            guard.threads.caller_awaits_drain = true;
+            guard = self.shared.caller_wake_up.wait(guard).unwrap();
         }
         guard.state.halted = false;
     }
@@ -137,10 +133,10 @@ impl<O: Output> Engine<O> {
     pub fn status(&self) -> Status {
         let state = &self.shared.lock().state;
         Status {
-            backend: state.setup.as_ref().map(|_| state.backends.active.clone()),
+            backend: state.latest.as_ref().map(|pool| pool.backend.clone() as Arc<dyn Hardware>),
             fallback_reason: state.backends.fallback_reason().map(str::to_owned),
-            scheduling: state.setup.as_ref().map(|setup| setup.scheduling).unwrap_or_default(),
-            limits: state.latest_limits(),
+            scheduling: state.latest.as_ref().map(|pool| pool.setup.scheduling).unwrap_or_default(),
+            limits: state.limits(),
             totals: state.totals.clone(),
         }
     }
@@ -161,37 +157,29 @@ impl<O: Output> Engine<O> {
         }
     }
 
-    fn drained(&self) -> Guard<'_, O> {
-        self.block_until(State::is_at_rest, |threads| threads.awaits_rest = true)
+    fn drained(&self) -> Guard<'_, T, O> {
+        self.block_until(State::is_drained, |threads| threads.caller_awaits_drain = true)
     }
 
     /// A halt also ends the wait.
     fn block_until(
         &self,
-        done: impl Fn(&State<O::Tag>) -> bool,
+        done: impl Fn(&State<T, O::Tag>) -> bool,
         ask_for_wake_up: impl Fn(&mut Threads),
-    ) -> Guard<'_, O> {
+    ) -> Guard<'_, T, O> {
         let mut guard = self.shared.lock();
         while !guard.state.halted && !done(&guard.state) {
             guard.state.totals.blocked.start(Instant::now());
             ask_for_wake_up(&mut guard.threads);
-            guard = self.shared.caller_can_go_on.wait(guard).unwrap();
+            guard = self.shared.caller_wake_up.wait(guard).unwrap();
             guard.state.totals.blocked.stop(Instant::now());
         }
         guard
     }
 }
 
-impl<O: Output> Drop for Engine<O> {
+impl<T: Task, O: Output<T>> Drop for Engine<T, O> {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-/// Turns a panic into an error, so that the host's pipeline can still be shut down.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T, EncodeError>) -> Result<T, EncodeError> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(EncodeError::Resources(format!("the encoder panicked: {}", text.unwrap_or("no message"))))
-    })
 }

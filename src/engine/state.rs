@@ -3,180 +3,161 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::batch::{Ending, Job};
+use super::backend::MemoryUse;
+use super::failover::{Backends, Notice};
+use super::job::Job;
+use super::limits::Limits;
+use super::picture::BatchInfo;
 use super::queue::Queue;
-use super::seats::{Retired, Seat, Seats};
-use super::{Backend, Backends, EncodeError, Limits, Notice, Placement, Setup, Totals};
+use super::slots::SlotPool;
+use super::task::Task;
+use super::totals::Totals;
+use crate::error::Error;
+use crate::metrics::cost::Cost;
 
-pub(super) struct State<Tag> {
-    pub backends: Backends,
-    /// Counts the changes of `backends` as a whole.
-    pub backends_serial: u64,
-    /// That of the pictures to come.
-    pub setup: Option<Arc<Setup>>,
-    /// The one that the slots and `limits` serve. It follows `setup` through the queue.
-    serving: Option<Arc<Setup>>,
-    pub limits: Limits,
-    pub queue: Queue<Tag>,
+/// Pools that have been replaced, for the caller to drop once it has released the lock.
+pub(super) type Replaced<T> = [Option<Arc<SlotPool<T>>>; 2];
+
+pub(super) struct State<T: Task, Tag> {
+    pub backends: Backends<T>,
+    /// For pictures submitted from now on.
+    pub latest: Option<Arc<SlotPool<T>>>,
+    /// For the batches in flight. It follows `latest` through the queue.
+    serving: Option<Arc<SlotPool<T>>>,
+    pub queue: Queue<T, Tag>,
     pub totals: Totals,
-    seats: Seats,
-    /// Counts the changes of plan and back end. A slot serves within one.
-    epoch: u64,
+    /// The numbers of the slots in use.
+    busy_slots: Vec<usize>,
     batches_formed: u64,
-    batches_in_flight: usize,
     tiles_in_flight: usize,
 
     pub delivering: bool,
     /// The threads that are passing on a notice.
-    pub announcing: usize,
+    pub notifying: usize,
     pub halted: bool,
     pub closed: bool,
 }
 
-/// What [`State::end_batch`] needs to know of a batch's start.
-pub(super) struct Ticket {
-    epoch: u64,
-    seat: Seat,
-    tiles: usize,
-}
-
-impl<Tag> State<Tag> {
-    pub fn new(backends: Backends) -> State<Tag> {
+impl<T: Task, Tag> State<T, Tag> {
+    pub fn new(backends: Backends<T>) -> Self {
         State {
             backends,
-            backends_serial: 0,
-            setup: None,
+            latest: None,
             serving: None,
-            limits: Limits::default(),
             queue: Queue::starting_at(0),
             totals: Totals::default(),
-            seats: Seats::default(),
-            epoch: 0,
+            busy_slots: Vec::new(),
             batches_formed: 0,
-            batches_in_flight: 0,
             tiles_in_flight: 0,
             delivering: false,
-            announcing: 0,
+            notifying: 0,
             halted: false,
             closed: false,
         }
     }
 
-    /// Follows a change of the plan or of the active back end.
-    pub fn start_epoch(&mut self) -> Retired {
-        self.epoch += 1;
-        if let Some(setup) = &self.serving {
-            self.limits = Limits::new(setup, &*self.backends.active);
+    /// The limits for pictures submitted from now on.
+    pub fn limits(&self) -> Limits {
+        self.latest.as_ref().map(|pool| pool.limits).unwrap_or_default()
+    }
+
+    pub fn configure(&mut self, mut pool: Arc<SlotPool<T>>) -> Replaced<T> {
+        // A fail-over can come between the making of the pool and this call.
+        if !Arc::ptr_eq(&pool.backend, &self.backends.active) {
+            pool = SlotPool::new(pool.setup.clone(), self.backends.active.clone());
         }
-        self.seats.retire_all()
+        [self.latest.replace(pool), self.serving.take_if(|_| self.queue.is_empty())]
     }
 
-    /// The slots stay if they suit it.
-    pub fn serve(&mut self, setup: Arc<Setup>) -> Retired {
-        let suits = |last: Arc<Setup>| Arc::ptr_eq(&last.plan, &setup.plan);
-        let has_same_limits = Limits::new(&setup, &*self.backends.active) == self.limits;
-        if self.serving.replace(setup.clone()).is_some_and(suits) && has_same_limits {
-            return Retired::new();
-        }
-        self.start_epoch()
-    }
-
-    /// Those of the pictures to come.
-    pub fn latest_limits(&self) -> Limits {
-        let pending = self.setup.as_ref().filter(|setup| !self.serves(setup));
-        pending.map_or(self.limits, |setup| Limits::new(setup, &*self.backends.active))
-    }
-
-    fn serves(&self, setup: &Arc<Setup>) -> bool {
-        self.serving.as_ref().is_some_and(|serving| Arc::ptr_eq(serving, setup))
+    /// Moves both setups to the active back end.
+    pub fn follow_backend(&mut self) -> Replaced<T> {
+        let moved = |pool: &Arc<SlotPool<T>>| SlotPool::new(pool.setup.clone(), self.backends.active.clone());
+        let latest = self.latest.as_ref().map(moved);
+        let serving = self
+            .serving
+            .as_ref()
+            .map(|pool| latest.clone().filter(|latest| latest.serves(&pool.setup)).unwrap_or_else(|| moved(pool)));
+        [std::mem::replace(&mut self.latest, latest), std::mem::replace(&mut self.serving, serving)]
     }
 
     /// Batches of two setups never run at once, which keeps them within the budget.
-    pub fn can_encode(&self) -> bool {
-        let slots = |setup| if self.serves(setup) { self.limits.slots } else { 1 };
-        self.queue.next_setup().is_some_and(|setup| self.batches_in_flight < slots(setup))
-    }
-
-    /// Whether a batch would have the GPU to itself, so that only a thread's wake-up would delay it.
-    pub fn gpu_is_idle(&self) -> bool {
-        self.batches_in_flight == 0 && !self.backends.active.is_host()
+    pub fn can_run(&self) -> bool {
+        self.queue.next_setup().is_some_and(|setup| {
+            let pool = self.serving.as_ref().filter(|pool| pool.serves(setup));
+            self.busy_slots.len() < pool.map_or(1, |pool| pool.limits.slots)
+        })
     }
 
     pub fn can_deliver(&self) -> bool {
         !self.delivering && self.queue.has_finished()
     }
 
-    pub fn is_at_rest(&self) -> bool {
-        self.queue.is_empty() && !self.delivering && self.announcing == 0
+    pub fn is_drained(&self) -> bool {
+        self.queue.is_empty() && !self.delivering && self.notifying == 0
     }
 
-    pub fn begin_batch(&mut self) -> Option<(Job, Ticket)> {
-        let setup = self.queue.next_setup().filter(|_| self.can_encode())?.clone();
-        let plan = setup.plan.clone();
-        let retired = if self.serves(&setup) { Retired::new() } else { self.serve(setup) };
-        let (pieces, backend, formed) =
-            (self.queue.take_batch(&self.limits), self.backends.active.clone(), Instant::now());
-        let mut seat = self.seats.take(formed);
-        let slot = seat.slot.take();
-        let placement = Placement {
-            backend: backend.name(),
-            slot: seat.number,
+    /// Whether the job ran with the setup and on the back end that are in use now.
+    pub fn is_current(&self, job: &Job<T>) -> bool {
+        self.serving.as_ref().is_some_and(|serving| Arc::ptr_eq(serving, &job.pool))
+    }
+
+    /// Also gives the pool that served before, whose memory must go first if it is another.
+    pub fn begin_batch(&mut self) -> Option<(Job<T>, Replaced<T>)> {
+        let setup = self.queue.next_setup().filter(|_| self.can_run())?;
+        let known = [&self.serving, &self.latest].into_iter().flatten().find(|pool| pool.serves(setup));
+        let pool = known.cloned().unwrap_or_else(|| SlotPool::new(setup.clone(), self.backends.active.clone()));
+        let replaced = [self.serving.replace(pool.clone()), None];
+
+        let (runs, formed) = (self.queue.take_batch(&pool.limits), Instant::now());
+        // The lowest number, so that a live stream keeps to one or two slots.
+        let slot = (0..pool.limits.slots).find(|number| !self.busy_slots.contains(number)).expect("a slot is free");
+        let info = BatchInfo {
+            backend: pool.backend.name(),
+            slot,
             index: self.batches_formed,
-            pictures: pieces.chunk_by(|a, b| a.of.number == b.of.number).count(),
-            rows: pieces.iter().map(|piece| self.limits.rows_of(&piece.tiles)).sum(),
+            pictures: runs.chunk_by(|a, b| a.picture.number == b.picture.number).count(),
+            rows: runs.iter().map(|run| pool.limits.rows_of(&run.tiles)).sum(),
+            memory: MemoryUse::default(),
         };
-        let ticket = Ticket { epoch: self.epoch, seat, tiles: pieces.iter().map(|piece| piece.tiles.len()).sum() };
-        let (alone, can_fall_back) = (self.batches_in_flight == 0, self.backends.can_fall_back());
+        let tiles = runs.iter().map(|run| run.tiles.len()).sum();
+        self.busy_slots.push(slot);
         self.batches_formed += 1;
-        self.batches_in_flight += 1;
-        self.tiles_in_flight += ticket.tiles;
+        self.tiles_in_flight += tiles;
         self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
         self.totals.busy.start(formed);
-        let started = Ok(());
-        Some((Job { backend, plan, pieces, slot, retired, placement, alone, can_fall_back, formed, started }, ticket))
+        let (can_fall_back, outcomes) = (self.backends.can_fall_back(), Vec::with_capacity(runs.len()));
+        Some((Job { pool, runs, tiles, info, can_fall_back, formed, outcomes }, replaced))
     }
 
-    pub fn end_batch(&mut self, job: &mut Job, ticket: Ticket, ending: Ending) -> (Option<Notice>, Retired) {
-        let (now, is_current) = (Instant::now(), ticket.epoch == self.epoch);
-        self.batches_in_flight -= 1;
-        self.tiles_in_flight -= ticket.tiles;
-        if self.batches_in_flight == 0 {
-            self.totals.busy.stop(now);
+    /// `now` is the time by the engine's clock.
+    pub fn end_batch(
+        &mut self,
+        job: &mut Job<T>,
+        result: Result<Cost, Error>,
+        now: Instant,
+    ) -> (Option<Notice>, Replaced<T>) {
+        let (ended, is_current) = (Instant::now(), self.is_current(job));
+        job.outcomes.drain(..).for_each(|(number, outcome)| self.queue.set_outcome(number, outcome));
+        if !job.runs.is_empty() {
+            self.queue.put_back(&mut job.runs);
         }
-        let mut seat = ticket.seat;
-        seat.slot = job.slot.take_if(|_| is_current);
-        self.seats.give_back(seat, ticket.tiles, now);
-        let mut retired = self.seats.retire_unneeded(now);
-        retired.extend(job.slot.take());
-
-        match ending {
-            Ending::Encoded(measured) => {
-                self.totals.add(&measured, job.formed..now);
-                (is_current.then(|| self.backends.succeeded()).flatten(), retired)
+        self.busy_slots.retain(|&number| number != job.info.slot);
+        self.tiles_in_flight -= job.tiles;
+        if self.busy_slots.is_empty() {
+            self.totals.busy.stop(ended);
+        }
+        match result {
+            Ok(cost) => {
+                self.totals.add(&cost, job.formed..ended);
+                (is_current.then(|| self.backends.succeeded()).flatten(), [None, None])
             }
-            Ending::Interrupted(error) => {
-                self.queue.put_back(&mut job.pieces);
-                if !is_current {
-                    return (None, retired);
-                }
+            // The other batches that were in flight on a GPU that has failed are the same fault.
+            Err(error @ Error::Device { .. }) if is_current => {
                 self.totals.gpu_faults += 1;
-                let notice = self.backends.fall_back(&error);
-                retired.extend(self.start_epoch());
-                (notice, retired)
+                let notice = self.backends.fall_back(&error, now);
+                (notice, if job.can_fall_back { self.follow_backend() } else { [None, None] })
             }
-            Ending::Failed(error) => {
-                self.totals.gpu_faults += u64::from(matches!(error, EncodeError::Device { .. }));
-                (None, retired)
-            }
+            Err(_) => (None, [None, None]),
         }
-    }
-
-    /// Takes the result of a retry, unless the back ends have been replaced since it began.
-    pub fn end_retry(&mut self, serial: u64, gpu: Result<Arc<dyn Backend>, EncodeError>) -> Retired {
-        if serial != self.backends_serial {
-            return Retired::new();
-        }
-        self.backends.opened(gpu);
-        if self.backends.can_fall_back() { self.start_epoch() } else { Retired::new() }
     }
 }

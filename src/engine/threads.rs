@@ -1,70 +1,71 @@
-//! The engine's threads. Any of them encodes a batch, or delivers what is finished.
+//! The engine's threads. Any of them runs a batch, or delivers what is finished.
 //!
-//! There is at most one more than there are slots, so that a blocked output never idles a slot. A lone
-//! picture costs one wake-up: the thread that encoded it goes on to deliver it. Only one thread is being woken
+//! There is at most one more than there are slots, so that a blocked output never idles a slot. A single
+//! picture costs one wake-up: the thread that ran it goes on to deliver it. Only one thread is being woken
 //! at any time, and it wakes the next if it leaves work behind.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
-use super::batch::Job;
-use super::state::{State, Ticket};
-use super::{Notice, Output, guarded};
+use super::failover::{Notice, OpenGpu};
+use super::job::Job;
+use super::output::Output;
+use super::state::State;
+use super::task::Task;
+use crate::clock::Clock;
+use crate::error::catch_panic;
 
-pub(super) struct Shared<O: Output> {
+pub(super) struct Shared<T: Task, O: Output<T>> {
     pub output: O,
-    pub inner: Mutex<Inner<O::Tag>>,
-    /// There is room in the queue, or it is empty, or the engine has halted.
-    pub caller_can_go_on: Condvar,
+    pub clock: Clock,
+    pub locked: Mutex<Locked<T, O::Tag>>,
+    /// Signalled when there is room in the queue, or it is empty, or the engine has halted.
+    pub caller_wake_up: Condvar,
     pub handles: Mutex<Vec<JoinHandle<()>>>,
     /// The creator's subscriber, since a plugin must not install a global one.
     pub logging: tracing::Dispatch,
 }
 
-pub(super) struct Inner<Tag> {
-    pub state: State<Tag>,
+pub(super) struct Locked<T: Task, Tag> {
+    pub state: State<T, Tag>,
     pub threads: Threads,
 }
-
-type Handed = Arc<Mutex<Option<(Job, Ticket)>>>;
 
 #[derive(Default)]
 pub(super) struct Threads {
     pub count: usize,
-    /// What each idle thread waits on. The latest is woken first, since its core's caches still hold the work.
+    /// What each idle thread waits on. The latest is woken first, since its core's caches are warm.
     pub idle: Vec<Arc<Condvar>>,
     /// A thread has been told of work, and has not yet looked.
-    waking: bool,
-    /// A batch for a thread to complete, which the caller keeps locked until it has started it.
-    started: Option<Handed>,
-    pub awaits_room: bool,
-    /// For the output to be out of its call, with the queue empty.
-    pub awaits_rest: bool,
+    pub waking: bool,
+    pub caller_awaits_room: bool,
+    pub caller_awaits_drain: bool,
 }
 
-pub(super) type Guard<'a, O> = MutexGuard<'a, Inner<<O as Output>::Tag>>;
+pub(super) type Guard<'a, T, O> = MutexGuard<'a, Locked<T, <O as Output<T>>::Tag>>;
 
-impl<O: Output> Shared<O> {
-    pub fn lock(&self) -> Guard<'_, O> {
-        self.inner.lock().unwrap()
+impl<T: Task, O: Output<T>> Shared<T, O> {
+    pub fn lock(&self) -> Guard<'_, T, O> {
+        self.locked.lock().unwrap()
     }
 
     /// Releases the lock, and then wakes those who can go on. Each wake-up is a system call, so none is spare.
-    pub fn release(self: &Arc<Self>, mut guard: Guard<O>) {
-        let Inner { state, threads } = &mut *guard;
-        let has_work = !threads.waking && (threads.started.is_some() || state.can_encode() || state.can_deliver());
+    pub fn release(self: &Arc<Self>, mut guard: Guard<T, O>) {
+        let Locked { state, threads } = &mut *guard;
+        let limits = state.limits();
+        let has_work = !threads.waking && (state.can_run() || state.can_deliver());
         let woken = threads.idle.pop_if(|_| has_work);
-        let spawn = has_work && woken.is_none() && threads.count <= state.limits.slots;
+        let spawn = has_work && woken.is_none() && threads.count <= limits.slots;
         threads.waking |= woken.is_some() || spawn;
         threads.count += usize::from(spawn);
 
         // With room for less than a batch, a slow output would get a wake-up and a batch for each picture.
-        let has_room = threads.awaits_room && state.queue.has_room_for(state.limits.batch_pictures, &state.limits);
-        let at_rest = threads.awaits_rest && state.is_at_rest();
-        let wake_caller = has_room || at_rest || (state.halted && (threads.awaits_room || threads.awaits_rest));
+        let has_room =
+            threads.caller_awaits_room && (state.halted || state.queue.has_room_for(limits.batch_pictures, &limits));
+        let wake_caller = has_room || (threads.caller_awaits_drain && (state.halted || state.is_drained()));
         if wake_caller {
-            (threads.awaits_room, threads.awaits_rest) = (false, false);
+            (threads.caller_awaits_room, threads.caller_awaits_drain) = (false, false);
         }
         drop(guard);
 
@@ -72,27 +73,14 @@ impl<O: Output> Shared<O> {
             thread.notify_one();
         }
         if wake_caller {
-            self.caller_can_go_on.notify_all();
+            self.caller_wake_up.notify_all();
         }
-        // The threads that exist can do all the work, with less overlap.
+        // The threads that exist can do all the work, with less overlap. A later release tries again.
         if spawn && self.spawn().is_err() {
             let threads = &mut self.lock().threads;
+            threads.count -= 1;
             threads.waking = threads.idle.pop().inspect(|thread| thread.notify_one()).is_some();
         }
-    }
-
-    /// As [`Shared::release`], but the caller first sets an idle GPU to work, which hides the thread's wake-up.
-    pub fn hand_over(self: &Arc<Self>, mut guard: Guard<O>) {
-        let Some(begun) = guard.state.gpu_is_idle().then(|| guard.state.begin_batch()).flatten() else {
-            return self.release(guard);
-        };
-        let handed = Arc::new(Mutex::new(None));
-        let mut held = handed.lock().unwrap();
-        guard.threads.started = Some(handed.clone());
-        drop(guard);
-        held.insert(begun).0.start();
-        drop(held);
-        self.release(self.lock());
     }
 
     pub fn spawn(self: &Arc<Self>) -> std::io::Result<()> {
@@ -106,23 +94,23 @@ impl<O: Output> Shared<O> {
     fn serve(self: &Arc<Self>) {
         let (mut guard, work_arrived) = (self.lock(), Arc::new(Condvar::new()));
         guard.threads.waking = false;
-        while !guard.state.closed || guard.threads.started.is_some() {
+        while !guard.state.closed {
             // With a backlog the slots come first, and another thread is woken to deliver.
-            guard = if let Some(handed) = guard.threads.started.take() {
+            guard = if guard.state.can_run()
+                && let Some(open_gpu) = guard.state.backends.begin_retry(self.clock.now())
+            {
                 self.release(guard);
-                let (job, ticket) = handed.lock().unwrap().take().expect("the caller leaves the batch");
-                self.encode(job, ticket)
-            } else if guard.state.can_encode() && guard.state.backends.retry_is_due() {
-                self.retry_gpu(guard)
-            } else if let Some((job, ticket)) = guard.state.begin_batch() {
+                self.retry_gpu(open_gpu)
+            } else if let Some((job, replaced)) = guard.state.begin_batch() {
                 self.release(guard);
-                self.encode(job, ticket)
+                drop(replaced);
+                self.run(job)
             } else if guard.state.can_deliver() {
                 self.deliver(guard)
             } else {
                 guard.threads.idle.push(work_arrived.clone());
-                let is_idle = |inner: &mut Inner<O::Tag>| {
-                    inner.threads.idle.iter().any(|listed| Arc::ptr_eq(listed, &work_arrived))
+                let is_idle = |locked: &mut Locked<T, O::Tag>| {
+                    locked.threads.idle.iter().any(|listed| Arc::ptr_eq(listed, &work_arrived))
                 };
                 guard = work_arrived.wait_while(guard, is_idle).unwrap();
                 guard.threads.waking = false;
@@ -131,40 +119,31 @@ impl<O: Output> Shared<O> {
         }
     }
 
-    fn encode(self: &Arc<Self>, mut job: Job, ticket: Ticket) -> Guard<'_, O> {
-        let mut outcomes = Vec::with_capacity(job.pieces.len());
-        let ending = job.run(&mut outcomes);
-
+    fn run(self: &Arc<Self>, mut job: Job<T>) -> Guard<'_, T, O> {
+        let result = job.run(self.clock.now());
         let mut guard = self.lock();
-        for (number, outcome) in outcomes {
-            guard.state.queue.settle(number, outcome);
-        }
-        let (notice, retired) = guard.state.end_batch(&mut job, ticket, ending);
-        if notice.is_none()
-            && retired.is_empty()
-            && job.pieces.is_empty()
-            && Arc::ptr_eq(&job.backend, &guard.state.backends.active)
-        {
+        let (notice, replaced) = guard.state.end_batch(&mut job, result, self.clock.now());
+        if notice.is_none() && job.runs.is_empty() && guard.state.is_current(&job) {
             return guard;
         }
         // A drain waits for this, so that the end of the stream cannot overtake the notice.
-        guard.state.announcing += 1;
+        guard.state.notifying += 1;
         self.release(guard);
         if let Some(notice) = notice {
             self.output.notify(notice);
         }
         let mut guard = self.lock();
-        guard.state.announcing -= 1;
+        guard.state.notifying -= 1;
         self.release(guard);
-        drop((job, retired));
+        drop((job, replaced));
         self.lock()
     }
 
-    fn deliver<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) -> Guard<'a, O> {
+    fn deliver<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, T, O>) -> Guard<'a, T, O> {
         guard.state.delivering = true;
         while let Some((tag, outcome)) = guard.state.queue.pop_finished() {
             self.release(guard);
-            let flow = guarded(|| Ok(self.output.deliver(tag, outcome))).unwrap_or_else(|panic| {
+            let flow = catch_panic(|| Ok(self.output.deliver(tag, outcome))).unwrap_or_else(|panic| {
                 self.output.notify(Notice::Panicked(panic));
                 ControlFlow::Break(())
             });
@@ -174,20 +153,20 @@ impl<O: Output> Shared<O> {
             guard = self.lock();
         }
         guard.state.delivering = false;
-        if !guard.threads.awaits_rest {
+        if !guard.threads.caller_awaits_drain {
             return guard;
         }
         self.release(guard);
         self.lock()
     }
 
-    fn retry_gpu<'a>(self: &'a Arc<Self>, mut guard: Guard<'a, O>) -> Guard<'a, O> {
-        let Some(open_gpu) = guard.state.backends.begin_retry() else { return guard };
-        let serial = guard.state.backends_serial;
-        self.release(guard);
-        let gpu = guarded(&*open_gpu);
-        let retired = self.lock().state.end_retry(serial, gpu);
-        drop(retired);
+    fn retry_gpu(&self, open_gpu: OpenGpu<T>) -> Guard<'_, T, O> {
+        let gpu = catch_panic(&*open_gpu);
+        let mut guard = self.lock();
+        let is_back = guard.state.backends.end_retry(&open_gpu, &gpu, self.clock.now());
+        let replaced = is_back.then(|| guard.state.follow_backend());
+        drop(guard);
+        drop((replaced, gpu, open_gpu));
         self.lock()
     }
 

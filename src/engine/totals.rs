@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{HostTimes, Measurements};
 use crate::metrics::Stage;
+use crate::metrics::cost::{Cost, HostTimes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
@@ -25,16 +25,12 @@ pub struct Totals {
 
 impl Totals {
     /// `on_host` runs from the forming of the batch to its results.
-    pub(super) fn add(&mut self, measured: &Measurements, on_host: Range<Instant>) {
-        let Measurements { submit, start, end, stages, host, .. } = measured;
+    pub(super) fn add(&mut self, cost: &Cost, on_host: Range<Instant>) {
+        let Cost { submit, start, end, stages, host, .. } = cost;
         self.batches += 1;
         self.hardware += *end - *start;
         self.dispatch_overhead += (on_host.end - *submit).saturating_sub(*end - *start);
-        self.host.staging += host.staging;
-        self.host.table_building += host.table_building;
-        self.host.allocation += host.allocation;
-        self.host.launching += host.launching;
-        self.host.waiting += host.waiting;
+        self.host += *host;
 
         let uploaded = (*start + stages[Stage::Upload]).min(*end);
         let computed = *end - stages[Stage::Download].min(*end - uploaded);
@@ -82,7 +78,7 @@ struct Union {
 }
 
 impl Union {
-    const REMEMBERED: usize = 64;
+    const MAX_SPANS: usize = 64;
 
     fn add(&mut self, mut span: Range<Instant>) {
         if span.is_empty() {
@@ -96,7 +92,7 @@ impl Union {
         }
         self.length += span.end - span.start;
         self.recent.insert(first, span);
-        if self.recent.len() > Self::REMEMBERED {
+        if self.recent.len() > Self::MAX_SPANS {
             self.recent.pop_front();
         }
     }

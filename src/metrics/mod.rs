@@ -1,5 +1,6 @@
 //! What the encoder reports about its work. `docs/metrics.md` says how each field is measured.
 
+pub(crate) mod cost;
 mod frame;
 mod report;
 mod stage;

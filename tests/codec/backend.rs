@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use gsthtj2k::codec::Codestream;
 use gsthtj2k::cpu::{CpuBackend, InstructionSet};
-use gsthtj2k::engine::{Backend, Batch, Measurements};
+use gsthtj2k::engine::{Cost, Hardware};
 use gsthtj2k::metrics::Stage;
+use gsthtj2k::task::encode::Batch;
 
 use crate::common::cases::{self, Case};
 use crate::common::frame::Layout;
@@ -46,13 +47,13 @@ fn the_cap_picks_an_instruction_set() {
 #[test]
 fn threads_parts_layout_and_earlier_frames_change_no_byte() {
     let backends = [1, 0].map(CpuBackend::new);
-    let mut slots = backends.each_ref().map(|backend| backend.new_slot().unwrap());
     for seed in 0..100 {
         let case = Case::random(seed, if seed % 20 == 0 { 1500 } else { 200 });
         let picture = case.picture();
         let alone = Case { layout: Layout::default(), ..case.clone() }.job_for(&picture).encode(&CpuBackend::new(1));
-        for (slot, tiles_a_part) in slots.iter_mut().zip([1, 7]) {
-            assert!(case.job_for(&picture).encode_in_parts(&mut **slot, tiles_a_part) == alone, "{case:?}");
+        for (backend, tiles_a_part) in backends.iter().zip([1, 7]) {
+            let job = case.job_for(&picture);
+            assert!(job.encode_in_parts(&mut *job.slot(backend), tiles_a_part) == alone, "{case:?}");
         }
     }
 }
@@ -62,11 +63,11 @@ fn slots_work_at_once_on_batches_of_several_frames() {
     let case = |seed: u64| Case { seed, ..Case::new("NV12", 1100, 270, Content::Screen).at(50.0 + seed as f64) };
     let jobs = [1, 2, 3].map(|seed| case(seed).job());
     let wanted = jobs.each_ref().map(|job| job.encode(&CpuBackend::new(1)));
-    let batch = Batch { alone: false, ..jobs[0].batch(&jobs.each_ref().map(|job| job.parts(1).remove(0))) };
+    let batch = jobs[0].batch(&jobs.each_ref().map(|job| job.parts(1).remove(0)));
     let encode_often = |backend: &CpuBackend| {
-        let mut slot = backend.new_slot().unwrap();
+        let mut slot = jobs[0].slot(backend);
         for _ in 0..4 {
-            for ((body, job), wanted) in slot.encode(&batch).unwrap().bodies.into_iter().zip(&jobs).zip(&wanted) {
+            for ((body, job), wanted) in slot.run(&batch).unwrap().0.into_iter().zip(&jobs).zip(&wanted) {
                 assert!(Codestream::assemble(&job.plan, vec![body]).as_ref() == wanted);
             }
         }
@@ -82,7 +83,7 @@ fn slots_work_at_once_on_batches_of_several_frames() {
 #[test]
 fn one_thread_means_one_batch_at_a_time() {
     let (backend, job) = (CpuBackend::new(1), Case::new("I420", 1100, 540, Content::Noise).job());
-    let encode = || backend.new_slot().unwrap().encode(&job.batch(&job.parts(1))).unwrap().measurements;
+    let encode = || job.slot(&backend).run(&job.batch(&job.parts(1))).unwrap().1;
     let mut batches =
         std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(encode)).map(|thread| thread.join().unwrap()));
     batches.sort_by_key(|batch| batch.start);
@@ -96,10 +97,10 @@ fn one_thread_means_one_batch_at_a_time() {
     }
 }
 
-fn timed_stages(measurements: &Measurements) -> Vec<Stage> {
+fn timed_stages(cost: &Cost) -> Vec<Stage> {
     use Stage::*;
     let all = [Upload, Deinterleave, Mct, Dwt, Quantize, HtEncode, Packetize, Download];
-    all.into_iter().filter(|&stage| !measurements.stages[stage].is_zero()).collect()
+    all.into_iter().filter(|&stage| !cost.stages[stage].is_zero()).collect()
 }
 
 #[test]
@@ -110,14 +111,13 @@ fn profiling_times_each_stage_that_has_work() {
         [("RGB", 90.0, &rgb_lossy[..]), ("I420", 0.0, &[Deinterleave, Dwt, HtEncode, Packetize])]
     {
         let job = Case::new(format, 300, 200, Content::Natural).at(qfactor).job();
-        let mut slot = CpuBackend::new(0).new_slot().unwrap();
+        let mut slot = job.slot(&CpuBackend::new(0));
         let [fused, apart] = [false, true]
-            .map(|profile_stages| slot.encode(&Batch { profile_stages, ..job.batch(&job.parts(1)) }).unwrap());
-        assert_eq!(timed_stages(&fused.measurements), [Dwt, HtEncode, Packetize]);
-        assert_eq!(fused.measurements.fused_stages, "deinterleave+mct+dwt,quantize+ht-encode");
-        assert_eq!((timed_stages(&apart.measurements).as_slice(), apart.measurements.fused_stages), (stages, ""));
-        assert_eq!((fused.measurements.cache_hit, apart.measurements.cache_hit), (false, true));
-        let [fused, apart] = [fused, apart].map(|encoded| Codestream::assemble(&job.plan, encoded.bodies));
+            .map(|profile_stages| slot.run(&Batch { profile_stages, ..job.batch(&job.parts(1)) }).unwrap());
+        assert_eq!(timed_stages(&fused.1), [Dwt, HtEncode, Packetize]);
+        assert_eq!(fused.1.fused_stages, "deinterleave+mct+dwt,quantize+ht-encode");
+        assert_eq!((timed_stages(&apart.1).as_slice(), apart.1.fused_stages), (stages, ""));
+        let [fused, apart] = [fused, apart].map(|encoded| Codestream::assemble(&job.plan, encoded.0));
         assert!(fused.as_ref() == apart.as_ref());
     }
 }
@@ -125,7 +125,7 @@ fn profiling_times_each_stage_that_has_work() {
 #[test]
 fn working_memory_is_reused_and_a_slot_returns_its_own() {
     let (backend, job) = (CpuBackend::new(1), Case::new("I422_10LE", 1100, 540, Content::Noise).job());
-    let mut slot = backend.new_slot().unwrap();
+    let mut slot = job.slot(&backend);
     let held: Vec<_> = (0..4).map(|_| (job.encode_in_parts(&mut *slot, 1).len(), backend.memory_use().host)).collect();
     let (coded, bytes) = held[0];
     assert!(bytes > coded as u64 && held.iter().all(|now| *now == held[0]), "{held:?}");

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use gsthtj2k::codec::{Cap, Codestream, Mode, Plan, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Batch, MAX_BATCH_PARTS, Part, Pixels, Slot};
+use gsthtj2k::engine::{Backend, Demand, MAX_BATCH_PARTS, Slot};
+use gsthtj2k::task::encode::{self, Batch, Encode, Part};
+use gsthtj2k::task::pixels::Pixels;
 
 use super::frame::{Frame, Layout};
 use super::picture::Picture;
@@ -34,26 +36,36 @@ impl Job {
         let runs = (0..all).step_by(boundary).flat_map(|first| {
             (first..first + boundary).step_by(run).map(move |start| start..(start + run).min(first + boundary))
         });
-        runs.map(|tiles| Part {
-            pixels: self.pixels.clone(),
-            quantisation: self.cap.map_or(Quantisation::Fixed(self.steps.clone()), Quantisation::Capped),
-            tiles,
-        })
-        .collect()
+        let input = Arc::new(self.input());
+        runs.map(|tiles| Part { input: input.clone(), tiles }).collect()
+    }
+
+    pub fn input(&self) -> encode::Picture {
+        let quantisation = self.cap.map_or(Quantisation::Fixed(self.steps.clone()), Quantisation::Capped);
+        encode::Picture { pixels: self.pixels.clone(), quantisation, profile_stages: false }
     }
 
     pub fn batch(&self, parts: &[Part]) -> Batch {
-        Batch { plan: self.plan.clone(), parts: parts.to_vec(), profile_stages: false, alone: true }
+        Batch { plan: self.plan.clone(), parts: parts.to_vec(), profile_stages: false }
+    }
+
+    /// A new slot for this job's plan.
+    pub fn slot(&self, backend: &dyn Backend<Encode>) -> Box<dyn Slot<Encode>> {
+        backend
+            .prepare(&self.plan, Demand { slots: 1, batch_tiles: self.plan.tiles.len() })
+            .unwrap()
+            .new_slot()
+            .unwrap()
     }
 
     /// The whole frame as one part, on a new slot.
-    pub fn encode(&self, backend: &dyn Backend) -> Vec<u8> {
-        self.encode_in_parts(&mut *backend.new_slot().unwrap(), usize::MAX)
+    pub fn encode(&self, backend: &dyn Backend<Encode>) -> Vec<u8> {
+        self.encode_in_parts(&mut *self.slot(backend), usize::MAX)
     }
 
-    pub fn encode_in_parts(&self, slot: &mut dyn Slot, tiles_a_part: usize) -> Vec<u8> {
+    pub fn encode_in_parts(&self, slot: &mut dyn Slot<Encode>, tiles_a_part: usize) -> Vec<u8> {
         let parts = self.parts(tiles_a_part);
-        let bodies = parts.chunks(MAX_BATCH_PARTS).flat_map(|parts| slot.encode(&self.batch(parts)).unwrap().bodies);
+        let bodies = parts.chunks(MAX_BATCH_PARTS).flat_map(|parts| slot.run(&self.batch(parts)).unwrap().0);
         Codestream::assemble(&self.plan, bodies.collect()).as_ref().to_vec()
     }
 }

@@ -271,7 +271,7 @@ fn frame_reports_reach_the_debug_log_without_a_global_subscriber() {
     };
     assert!(
         has(gst::DebugLevel::Log, ["\"logged\"", "frame_index: 1,"])
-            && has(gst::DebugLevel::Debug, ["batch{index=1 ", "encoded"])
+            && has(gst::DebugLevel::Debug, ["batch{index=1 ", "done"])
     );
     assert!(!tracing::dispatcher::get_default(|dispatch| !dispatch.is::<tracing::subscriber::NoSubscriber>()));
 }

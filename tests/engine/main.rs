@@ -1,7 +1,8 @@
 //! The engine alone, over a back end that the tests steer.
 
 mod batching;
-mod bench;
+
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod rig;

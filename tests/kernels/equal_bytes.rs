@@ -2,8 +2,9 @@
 
 use gsthtj2k::codec::{Codestream, FORMATS};
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Batch, Measurements, Slot};
+use gsthtj2k::engine::{Backend, Batch, Cost};
 use gsthtj2k::metrics::Stage;
+use gsthtj2k::task::encode::Encode;
 
 use crate::common::cases::{self, Case};
 use crate::common::encode::Job;
@@ -15,45 +16,44 @@ pub fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
 }
 
 /// Encodes the jobs in one batch, and holds each against the CPU's bytes for it alone.
-pub fn check_batch(slot: &mut dyn Slot, jobs: &[&Job], alone: bool) -> Measurements {
+pub fn check_batch(backend: &dyn Backend<Encode>, jobs: &[&Job]) -> Cost {
     let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
-    let encoded = slot.encode(&Batch { alone, ..jobs[0].batch(&parts) }).unwrap();
-    assert_eq!(encoded.bodies.len(), jobs.len());
-    for (index, (job, body)) in jobs.iter().zip(encoded.bodies).enumerate() {
-        let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index, alone));
+    let encoded = jobs[0].slot(backend).run(&jobs[0].batch(&parts)).unwrap();
+    assert_eq!(encoded.0.len(), jobs.len());
+    for (index, (job, body)) in jobs.iter().zip(encoded.0).enumerate() {
+        let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index));
         assert_same(ours.as_ref(), &job.encode(&CpuBackend::new(1)), what);
     }
-    encoded.measurements
+    encoded.1
 }
 
-/// One slot serves all, so each case finds the leavings of the one before in its memory.
-fn check(backend: &dyn Backend, cases: impl IntoIterator<Item = Case>) {
-    let (mut slot, cpu) = (backend.new_slot().unwrap(), CpuBackend::new(1));
+fn check(backend: &dyn Backend<Encode>, cases: impl IntoIterator<Item = Case>) {
+    let cpu = CpuBackend::new(1);
     for case in cases {
         let job = case.job();
         let tiles_a_part = [usize::MAX, 1, 2, 5][case.seed as usize % 4].max(job.plan.tiles.len() / 40);
-        assert_same(&job.encode_in_parts(&mut *slot, tiles_a_part), &job.encode(&cpu), &case);
+        assert_same(&job.encode_in_parts(&mut *job.slot(backend), tiles_a_part), &job.encode(&cpu), &case);
     }
 }
 
-pub fn every_format(backend: &dyn Backend, _effort: u32) {
+pub fn every_format(backend: &dyn Backend<Encode>, _effort: u32) {
     check(backend, cases::every_format());
 }
 
-pub fn tiny_sizes(backend: &dyn Backend, _effort: u32) {
+pub fn tiny_sizes(backend: &dyn Backend<Encode>, _effort: u32) {
     check(backend, cases::tiny());
 }
 
-pub fn hard_inputs(backend: &dyn Backend, _effort: u32) {
+pub fn hard_inputs(backend: &dyn Backend<Encode>, _effort: u32) {
     check(backend, cases::hard());
 }
 
-pub fn random_cases(backend: &dyn Backend, effort: u32) {
+pub fn random_cases(backend: &dyn Backend<Encode>, effort: u32) {
     check(backend, (0..u64::from(150 * effort)).map(|seed| Case::random(seed, 130 * effort)));
 }
 
 /// Widths around the ends of the wavelet's strips, where the wide loads meet the line's end.
-pub fn aligned_rows(backend: &dyn Backend, _effort: u32) {
+pub fn aligned_rows(backend: &dyn Backend<Encode>, _effort: u32) {
     let widths = [232, 240, 244, 248, 249, 255, 256, 257, 264, 480, 488, 496, 497, 512, 992];
     let cases = FORMATS.iter().zip(widths.iter().cycle()).map(|(format, &width)| (format.name, width));
     let cases = cases.chain(widths.map(|width| ("I422_10LE", width)));
@@ -62,7 +62,7 @@ pub fn aligned_rows(backend: &dyn Backend, _effort: u32) {
 }
 
 /// Packets of more blocks than a thread block has threads, and of more nodes than shared memory holds.
-pub fn large_packets(backend: &dyn Backend, effort: u32) {
+pub fn large_packets(backend: &dyn Backend<Encode>, effort: u32) {
     let case = |content, levels| {
         let case = Case::new("GRAY8", 520 * effort, 450, content);
         case.with(|settings| {
@@ -73,27 +73,23 @@ pub fn large_packets(backend: &dyn Backend, effort: u32) {
 }
 
 /// Different frames and step sizes in one set of launches.
-pub fn batches(backend: &dyn Backend, effort: u32) {
+pub fn batches(backend: &dyn Backend<Encode>, effort: u32) {
     let frames = [(Content::Natural, 90.0), (Content::Noise, 90.0), (Content::Flat(0), 50.0), (Content::Screen, 99.0)];
     let jobs =
         frames.map(|(content, qfactor)| Case::new("NV12", 240 * effort, 136 * effort, content).at(qfactor).job());
-    check_batch(&mut *backend.new_slot().unwrap(), &jobs.each_ref(), true);
+    check_batch(backend, &jobs.each_ref());
 }
 
-pub fn profiled_stages(backend: &dyn Backend, effort: u32) {
+pub fn profiled_stages(backend: &dyn Backend<Encode>, effort: u32) {
     use Stage::*;
     for (format, qfactor, without_work) in [("RGB", 90.0, &[][..]), ("I420", 0.0, &[Mct, Quantize])] {
         let job = Case::new(format, 128 * effort, 64 * effort, Content::Natural).at(qfactor).job();
         let batch = Batch { profile_stages: true, ..job.batch(&job.parts(usize::MAX)) };
-        let encoded = backend.new_slot().unwrap().encode(&batch).unwrap();
+        let encoded = job.slot(backend).run(&batch).unwrap();
         for stage in [Upload, Deinterleave, Mct, Dwt, Quantize, HtEncode, Packetize, Download] {
-            assert_eq!(
-                encoded.measurements.stages[stage].is_zero(),
-                without_work.contains(&stage),
-                "{format} {stage:?}"
-            );
+            assert_eq!(encoded.1.stages[stage].is_zero(), without_work.contains(&stage), "{format} {stage:?}");
         }
-        assert_same(Codestream::assemble(&job.plan, encoded.bodies).as_ref(), &job.encode(&CpuBackend::new(1)), format);
+        assert_same(Codestream::assemble(&job.plan, encoded.0).as_ref(), &job.encode(&CpuBackend::new(1)), format);
     }
 }
 

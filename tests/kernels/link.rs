@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gsthtj2k::codec::MAX_COMPONENTS;
 use gsthtj2k::cuda::Gpu;
 use gsthtj2k::engine::{Backend, EncodeError, Pixels, Plane};
+use gsthtj2k::task::encode::Encode;
 
 use crate::common::cases::Case;
 use crate::common::encode::Job;
@@ -13,30 +14,13 @@ use crate::common::picture::Content;
 use crate::equal_bytes::check_batch;
 
 /// The luma planes here take several slices, and each format's last group of rows is short.
-pub fn unused_bits_stay_off_the_link(backend: &dyn Backend, _effort: u32) {
-    let (mut slot, layout) = (backend.new_slot().unwrap(), Layout { offset: 1, row_padding: 7, stray_bits: true });
+pub fn unused_bits_stay_off_the_link(backend: &dyn Backend<Encode>, _effort: u32) {
+    let layout = Layout { offset: 1, row_padding: 7, stray_bits: true };
     for (format, row_bytes, rows) in
         [("I422_10LE", 2560, 234), ("Y210", 2560, 234), ("I422_12LE", 2560, 264), ("UYVY", 1280, 350)]
     {
         let job = Case { layout, ..Case::new(format, 640, 350, Content::Natural) }.at(20.0).job();
-        for alone in [true, false] {
-            assert_eq!(check_batch(&mut *slot, &[&job], alone).bytes_uploaded, row_bytes * rows, "{format}");
-        }
-    }
-}
-
-pub fn frames_that_outgrow_the_guess(backend: &dyn Backend, _effort: u32) {
-    let [flat, noise] = [Content::Flat(9), Content::Noise].map(|content| Case::new("GRAY8", 400, 300, content).job());
-    let mut slot = backend.new_slot().unwrap();
-    let unguessed = check_batch(&mut *slot, &[&flat], true);
-    let guessed = check_batch(&mut *slot, &[&flat], true);
-    assert_eq!(guessed.dispatches, unguessed.dispatches + 1);
-    assert_eq!(guessed.bytes_downloaded, unguessed.bytes_downloaded);
-
-    let outgrown = check_batch(&mut *slot, &[&flat, &noise, &flat], true);
-    assert!(outgrown.bytes_downloaded > 64 << 10, "more than the smallest chunk holds");
-    for alone in [true, false] {
-        assert_eq!(check_batch(&mut *slot, &[&noise, &flat, &flat], alone).bytes_downloaded, outgrown.bytes_downloaded);
+        assert_eq!(check_batch(backend, &[&job]).bytes_uploaded, row_bytes * rows, "{format}");
     }
 }
 
@@ -49,37 +33,31 @@ impl<Memory: AsRef<[u8]> + Send + Sync> Pixels for PinnedFrame<Memory> {
 }
 
 /// Every case is written over the one before, as in a pool, so a stale cache on the GPU would show.
-pub fn kernels_fetch_a_share_of_pinned_frames(backend: &dyn Backend, effort: u32) {
-    let (mut slot, mut memory) = (backend.new_slot().unwrap(), Gpu::open(0).unwrap().alloc_pinned(4 << 20).unwrap());
+pub fn pinned_frames_need_no_staging(backend: &dyn Backend<Encode>, effort: u32) {
+    let mut memory = Gpu::open(0).unwrap().alloc_pinned(4 << 20).unwrap();
     let laid_out = |format, offset, row_padding| Case {
         layout: Layout { offset, row_padding, stray_bits: false },
         ..Case::new(format, 320, 120, Content::Natural)
     };
-    // Each with its count of frames, and of the planes that the share reaches into.
+    // Each with its count of frames.
     let chosen = [
-        (laid_out("I422_10LE", 0, 0), 1, Some(1)),
-        (laid_out("I420", 0, 0), 4, Some(4)),
-        (laid_out("BGRA", 16, 0), 4, Some(2)),
-        (laid_out("BGRA", 4, 0), 2, Some(0)),
-        (laid_out("NV12", 0, 16), 2, Some(0)),
+        (laid_out("I422_10LE", 0, 0), 1),
+        (laid_out("I420", 0, 0), 4),
+        (laid_out("BGRA", 16, 0), 4),
+        (laid_out("BGRA", 4, 0), 2),
+        (laid_out("NV12", 0, 16), 2),
     ];
     let random = (0..u64::from(20 * effort)).map(|seed| {
         let case = Case::random(seed, 100);
         let whole_chunks = Case::new(case.format, 96 * (1 + seed as u32 % 3), 3 + seed as u32, Content::Noise);
-        (if seed % 2 == 0 { case } else { whole_chunks }, 1 + seed as usize % 9, None)
+        (if seed % 2 == 0 { case } else { whole_chunks }, 1 + seed as usize % 9)
     });
-    for (case, frames, fetches) in chosen.into_iter().chain(random) {
+    for (case, frames) in chosen.into_iter().chain(random) {
         let frame = Frame::new(&case.picture(), case.layout);
         memory.as_mut()[..frame.bytes.len()].copy_from_slice(&frame.bytes);
         let pixels = Arc::new(PinnedFrame(frame, memory));
         let job = Job { pixels: pixels.clone(), ..case.job() };
-        let waiting = check_batch(&mut *slot, &vec![&job; frames], false);
-        if let Some(fetches) = fetches {
-            // A new back end has no guess at the size, and so no kernel downloads.
-            let lone = check_batch(&mut *crate::backend().new_slot().unwrap(), &vec![&job; frames], true);
-            assert_eq!(waiting.dispatches, lone.dispatches + fetches, "{case:?}");
-            assert_eq!(waiting.bytes_uploaded, lone.bytes_uploaded);
-        }
+        assert!(check_batch(backend, &vec![&job; frames]).host.staging.is_zero(), "{case:?}");
         drop(job);
         memory = Arc::into_inner(pixels).unwrap().1;
     }
@@ -110,7 +88,7 @@ fn gpu_fetches_from_memory_that_another_context_pinned() {
     for memory in pinned {
         memory.copy_from_slice(&frame.bytes);
         let job = Job { pixels: Arc::new(PinnedFrame(frame.clone(), &*memory)), ..case.job() };
-        let measured = check_batch(&mut *backend.new_slot().unwrap(), &[&job], false);
+        let measured = check_batch(&backend, &[&job]);
         assert!(measured.host.staging.is_zero());
     }
 }

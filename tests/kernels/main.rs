@@ -36,7 +36,7 @@ macro_rules! on_both {
             #[ignore = "needs a GPU"]
             fn $check() {
                 let backend = super::backend();
-                assert_ne!(gsthtj2k::engine::Backend::device(&backend), "Emulated GPU");
+                assert_ne!(gsthtj2k::engine::Hardware::device(&backend), "Emulated GPU");
                 super::$module::$check(&backend, super::gpu_effort());
             })+)+
         }
@@ -47,21 +47,20 @@ on_both! {
     equal_bytes: [
         every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages,
     ],
-    link: [unused_bits_stay_off_the_link, frames_that_outgrow_the_guess, kernels_fetch_a_share_of_pinned_frames],
+    link: [unused_bits_stay_off_the_link, pinned_frames_need_no_staging],
     rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
 }
 
 #[test]
 fn output_that_is_never_given_back_pins_only_so_much() {
     use common::picture::Content;
-    use gsthtj2k::engine::Backend;
     let emulator = emulator::Emulator::take();
     let job = common::cases::Case::new("GRAY8", 4, 4, Content::Noise).with(|s| s.levels = Some(0)).job();
-    let (batch, mut slot) = (job.batch(&vec![job.parts(1).remove(0); 32]), backend().new_slot().unwrap());
+    let (batch, mut slot) = (job.batch(&vec![job.parts(1).remove(0); 32]), job.slot(&backend()));
     // Each takes at least 64 KiB if it is pinned.
-    let held: Vec<_> = (0..270).flat_map(|_| slot.encode(&batch).unwrap().bodies).collect();
+    let held: Vec<_> = (0..270).flat_map(|_| slot.run(&batch).unwrap().0).collect();
     assert!((500..=513).contains(&(emulator.pinned_bytes() >> 20)));
-    let past_the_limit = slot.encode(&batch).unwrap().measurements;
+    let past_the_limit = slot.run(&batch).unwrap().1;
     assert!(!past_the_limit.cache_hit && !past_the_limit.host.allocation.is_zero());
 
     drop(slot);

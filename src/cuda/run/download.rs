@@ -35,7 +35,7 @@ impl Run<'_> {
     /// Queues the kernel, for the parts that get a pinned chunk.
     pub(super) fn download_early(&mut self) -> Result<(), EncodeError> {
         let likely_bytes = self.shared.output.likely_bytes();
-        if !self.batch.alone || !self.has_fixed_steps() || likely_bytes == 0 {
+        if !self.is_alone() || !self.has_fixed_steps() || likely_bytes == 0 {
             return Ok(());
         }
         let mut launch = abi::DownloadLaunch::default();
@@ -87,7 +87,7 @@ impl Run<'_> {
                 stream.download(current, part.output, &mut (*body.storage).as_mut()[headroom..][..bytes])
             })
         };
-        if self.batch.alone {
+        if self.is_alone() {
             return copy_all();
         }
         self.tally.barriers += 1;

@@ -26,7 +26,7 @@ use super::workspace::{Inputs, Placed};
 use super::{Shared, abi};
 use crate::codec::Body;
 use crate::codec::rate::StepSearch;
-use crate::engine::{Batch, EncodeError, HostTimes, Measurements};
+use crate::engine::{Batch, Cost, EncodeError, HostTimes};
 
 /// What a slot queues its work with.
 pub struct Lane {
@@ -95,7 +95,7 @@ impl<'a> Run<'a> {
         tally: &'a mut Tally,
     ) -> Run<'a> {
         let searches = batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation)).collect();
-        let waiter = Waiter::new(&shared.gpu, batch.alone);
+        let waiter = Waiter::new(&shared.gpu, shared.slots.load(Relaxed) == 1);
         Run { shared, current, lane, batch, prepared, buffers, searches, waiter, tally }
     }
 
@@ -103,8 +103,8 @@ impl<'a> Run<'a> {
         self.batch.parts.iter().all(|part| part.quantisation.fixed().is_some())
     }
 
-    pub fn start_if_quick(mut self) -> Result<(), EncodeError> {
-        if self.buffers.inputs.pageable.is_empty() { self.start().map(drop) } else { Ok(()) }
+    fn is_alone(&self) -> bool {
+        self.shared.slots.load(Relaxed) == 1
     }
 
     /// Queues the upload and the first script, unless that has been done. Returns when it was.
@@ -113,7 +113,7 @@ impl<'a> Run<'a> {
             return Ok(starting.clone());
         }
         // A lone batch may be on the streaming thread, which must not wait.
-        if !self.batch.alone && self.prepared.placed.bytes_uploaded > 0 {
+        if !self.is_alone() && self.prepared.placed.bytes_uploaded > 0 {
             self.tally.pass = Some(self.shared.gate.enter(self.shared.slots.load(Relaxed)));
         }
         let submit = Instant::now();
@@ -128,7 +128,7 @@ impl<'a> Run<'a> {
         Ok(self.tally.starting.insert(submit..Instant::now()).clone())
     }
 
-    pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Measurements, EncodeError> {
+    pub fn complete(mut self, bodies: &mut Vec<Body>) -> Result<Cost, EncodeError> {
         let (Range { start: submit, end: launched }, bytes_uploaded) =
             (self.start()?, self.prepared.placed.bytes_uploaded);
         if self.buffers.inputs.pageable.is_empty() {
@@ -137,7 +137,7 @@ impl<'a> Run<'a> {
             self.waiter.follow_staging(self.tally.host.staging);
         }
         // Other batches and further trials would blur the time.
-        let is_predictable = self.batch.alone && self.has_fixed_steps();
+        let is_predictable = self.is_alone() && self.has_fixed_steps();
         if is_predictable {
             self.waiter.expect_end(launched + self.lane.forecast.time());
         }
@@ -155,7 +155,7 @@ impl<'a> Run<'a> {
             self.waiter.until_idle(self.current, &self.lane.stream)?;
         }
         let times = self.lane.timeline.times(cycles);
-        Ok(Measurements {
+        Ok(Cost {
             submit,
             start: times.start,
             end: times.end,
@@ -177,6 +177,7 @@ impl<'a> Run<'a> {
     }
 
     fn upload(&mut self) -> Result<(), EncodeError> {
+        let alone = self.is_alone();
         let (current, Lane { stream, timeline, upstream, .. }) = (self.current, &mut *self.lane);
         let (Buffers { inputs, staging, .. }, Prepared { program, placed, tables, .. }) =
             (&mut self.buffers, self.prepared);
@@ -191,7 +192,7 @@ impl<'a> Run<'a> {
         }
         timeline.mark(current, stream, Mark::Start)?;
         if !inputs.pinned.is_empty() {
-            if !self.batch.alone {
+            if !alone {
                 self.tally.dispatches += fetch_a_share(current, stream, program, &mut inputs.pinned)?;
             }
             let upload = || upload_pinned(current, stream, &inputs.pinned);
@@ -200,7 +201,7 @@ impl<'a> Run<'a> {
         }
         if !inputs.pageable.is_empty() {
             let began = Instant::now();
-            stage_and_upload(current, stream, &inputs.pageable, staging, self.shared.threads, self.batch.alone)?;
+            stage_and_upload(current, stream, &inputs.pageable, staging, self.shared.threads, alone)?;
             self.tally.host.staging = began.elapsed();
             self.tally.dispatches += unpack(current, stream, program, &inputs.pageable)?;
         }

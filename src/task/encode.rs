@@ -1,0 +1,65 @@
+//! Encoding: from a raw picture, through the packets of its tiles, to a codestream.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pixels::Pixels;
+use crate::codec::{Body, Codestream, Plan, Quantisation};
+use crate::engine::{self, Task, Tiling};
+use crate::error::Error;
+
+pub struct Encode;
+
+pub type Batch = engine::task::Batch<Encode>;
+pub type Part = engine::task::Part<Encode>;
+
+/// What one codestream is made from.
+#[derive(Clone)]
+pub struct Picture {
+    pub pixels: Arc<dyn Pixels>,
+    pub quantisation: Quantisation,
+    /// Whether to time fused stages apart.
+    pub profile_stages: bool,
+}
+
+pub struct Encoded {
+    pub codestream: Codestream,
+    /// The step size that the bands' steps derive from, in sample units. 0 if lossless.
+    pub base_step: f64,
+}
+
+impl Task for Encode {
+    type Plan = Plan;
+    type Input = Picture;
+    type Piece = Body;
+    type Output = Encoded;
+
+    const WHY_WHOLE: &str = "with a bitrate a frame is coded whole";
+
+    fn tiling(plan: &Plan) -> Tiling {
+        Tiling { picture: plan.size, tile: plan.coding.tile, grid: plan.tile_grid() }
+    }
+
+    fn samples(plan: &Plan, tiles: &Range<usize>) -> usize {
+        plan.samples_of(tiles)
+    }
+
+    fn profiles_stages(picture: &Picture) -> bool {
+        picture.profile_stages
+    }
+
+    fn check_on_host(picture: &Picture) -> Result<(), Error> {
+        picture.pixels.on_host().map(drop)
+    }
+
+    fn join(plan: &Plan, _: &Picture, bodies: Vec<Body>) -> Encoded {
+        Encoded { base_step: bodies[0].steps.base_step, codestream: Codestream::assemble(plan, bodies) }
+    }
+}
+
+impl Batch {
+    /// The groups of stages that are timed as one, which are the same on both back ends.
+    pub fn fused_stages(&self) -> &'static str {
+        if self.profile_stages { "" } else { "deinterleave+mct+dwt,quantize+ht-encode" }
+    }
+}
