@@ -20,9 +20,8 @@ fn failing_from(batch: usize, fail: impl Fn() -> Error + Send + Sync + 'static) 
     FakeGpu::new(move |_| if batches.fetch_add(1, SeqCst) >= batch { Err(fail()) } else { Ok(()) })
 }
 
-/// The back end that encodes a picture once so many milliseconds have passed.
-fn backend_after(rig: &Rig, ms: u64) -> &'static str {
-    rig.clock.advance(Duration::from_millis(ms));
+/// The back end that encodes the next picture. While one thread opens the GPU, that can still be the CPU.
+fn next_backend(rig: &Rig) -> &'static str {
     rig.submit(0..1);
     rig.expect(0..1)[0].last_batch.backend
 }
@@ -57,7 +56,9 @@ fn the_gpu_is_tried_again_with_growing_pauses_and_its_return_is_told() {
     let rig = Rig::new(gpu.with_failover(), 0, Scheduling::default());
     // Each step: the time that passes, who encodes the next picture, and the GPU's attempts by then.
     for (ms, backend, tried) in [(0, "cpu", 1), (999, "cpu", 1), (1, "cpu", 2), (1999, "cpu", 2), (1, "cuda", 3)] {
-        assert_eq!((backend_after(&rig, ms), attempts.load(SeqCst)), (backend, tried));
+        rig.clock.advance(Duration::from_millis(ms));
+        eventually("the GPU is tried", || next_backend(&rig) == backend && attempts.load(SeqCst) >= tried);
+        assert_eq!(([(); 5].map(|()| next_backend(&rig)), attempts.load(SeqCst)), ([backend; 5], tried));
     }
     rig.engine.drain().unwrap();
     assert_eq!(rig.notices(), [Notice::FellBack { cause: "out of memory".into(), will_retry: true }, Notice::Returned]);
@@ -74,7 +75,9 @@ fn a_gpu_that_is_full_at_the_start_is_taken_later() {
     let backends = Backends::with_failover(Arc::new(open), Arc::new(CpuBackend::new(0)));
     assert_eq!(backends.fallback_reason(), Some("out of memory"));
     let rig = Rig::new(backends, 0, Scheduling::default());
-    assert_eq!([999, 1].map(|ms| backend_after(&rig, ms)), ["cpu", "cuda"]);
+    assert_eq!(next_backend(&rig), "cpu");
+    rig.clock.advance(Duration::from_secs(1));
+    eventually("the GPU is taken", || next_backend(&rig) == "cuda");
 }
 
 #[test]
