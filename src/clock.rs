@@ -30,12 +30,14 @@ impl Clock {
     }
 
     /// Moves the clock on by `time`, and stops it there.
+    #[cfg(feature = "internals")]
     pub fn advance(&self, time: Duration) {
         let origin = *ORIGIN;
         self.stopped_at.store(((self.now() + time - origin).as_nanos() as u64).max(1), Relaxed);
     }
 
     /// Follows the monotonic clock again.
+    #[cfg(feature = "internals")]
     pub fn reset(&self) {
         self.stopped_at.store(0, Relaxed);
     }

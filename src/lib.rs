@@ -1,17 +1,43 @@
 //! A GStreamer plugin that encodes video to High-Throughput JPEG 2000, on CUDA or the CPU.
 
-pub mod clock;
-pub mod codec;
-pub mod cpu;
-pub mod cuda;
-pub mod element;
-pub mod engine;
-pub mod error;
+mod element;
 mod factory;
 pub mod metrics;
 mod prefetch;
-pub mod rtp;
+mod rtp;
+
+// Private modules, which the `internals` feature opens to this project's own tests and benchmarks.
+#[cfg(not(feature = "internals"))]
+mod clock;
+#[cfg(feature = "internals")]
+pub mod clock;
+#[cfg(not(feature = "internals"))]
+mod codec;
+#[cfg(feature = "internals")]
+pub mod codec;
+#[cfg(not(feature = "internals"))]
+mod cpu;
+#[cfg(feature = "internals")]
+pub mod cpu;
+#[cfg(not(feature = "internals"))]
+mod cuda;
+#[cfg(feature = "internals")]
+pub mod cuda;
+#[cfg(not(feature = "internals"))]
+mod engine;
+#[cfg(feature = "internals")]
+pub mod engine;
+#[cfg(not(feature = "internals"))]
+mod error;
+#[cfg(feature = "internals")]
+pub mod error;
+#[cfg(not(feature = "internals"))]
+mod task;
+#[cfg(feature = "internals")]
 pub mod task;
+#[cfg(not(feature = "internals"))]
+mod workers;
+#[cfg(feature = "internals")]
 pub mod workers;
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {

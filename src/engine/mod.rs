@@ -20,7 +20,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
 pub use backend::{Backend, Demand, Hardware, MemoryUse, Prepared, Slot};
-pub use failover::{Backends, Notice, OpenGpu};
+pub use failover::{Backends, Notice};
 pub use limits::{Limits, Scheduling, Setup};
 pub use output::Output;
 pub use picture::{BatchInfo, Finished, Outcome};
