@@ -24,7 +24,7 @@ fn scrape(port: u16) -> Option<Vec<Value>> {
     const PARSE: &str = "
 import json, sys, urllib.request
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse
-page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(sys.argv[1]).read().decode()
+page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(sys.argv[1], timeout=50).read().decode()
 print(json.dumps([sample[:3] for family in parse(page) for sample in family.samples]))";
     TcpStream::connect(("127.0.0.1", port)).ok()?;
     let url = format!("http://127.0.0.1:{port}/metrics");
@@ -121,9 +121,10 @@ fn readers_that_read_nothing_stall_neither_the_video_nor_the_endpoint() {
     let arguments = ["run", "--stop-timeout", "60", "--json", "-", "--prometheus", &port.to_string(), &line];
     let process = Process::writing_to(&mut htj2k(&arguments), Some(output.into()));
     let connect = || eventually("the endpoint", || TcpStream::connect(("127.0.0.1", port)).ok());
-    let mut scrapers = [connect(), connect()];
+    let mut scrapers = [connect(), connect(), connect()];
     scrapers[0].write_all(b"GET /metrics HT").unwrap();
     scrapers[1].write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    scrapers[2].write_all(b"POST /metrics HTTP/1.1\r\nContent-Length: 5000\r\n\r\n").unwrap();
 
     // More than the pipe and the command's queue hold.
     let reported = || value(&scrape(port)?, "htj2k_latency_seconds_count");
@@ -136,4 +137,15 @@ fn readers_that_read_nothing_stall_neither_the_video_nor_the_endpoint() {
     let outcome = process.end_with(Signal::INT);
     assert!(outcome.status.success() && outcome.errors.contains("records are missing"), "{outcome:?}");
     assert!(reader.join().unwrap() > 16_000);
+}
+
+#[test]
+fn unread_status_lines_freeze_neither_the_metrics_nor_the_exit() {
+    let (port, (_unread, output)) = (free_port(), std::io::pipe().unwrap());
+    let line = format!("{TINY} ! htj2kenc stats-interval=10 ! fakesink");
+    let arguments = ["run", "-m", "--stop-timeout", "50", "--prometheus", &port.to_string(), &line];
+    let process = Process::writing_to(&mut htj2k(&arguments), Some(output.into()));
+    // The pipe holds the lines of fewer than 100 frames.
+    eventually("2,000 frames", || value(&scrape(port)?, "htj2k_frames_total").filter(|&frames| frames > 2000.0));
+    process.end_with(Signal::TERM).success();
 }

@@ -1,6 +1,7 @@
 //! Each failure of the command is one line and a status.
 
 use std::net::TcpListener;
+use std::process::Command;
 
 use crate::media::{MOVING, pictures_in, pictures_of};
 use crate::process::*;
@@ -42,12 +43,55 @@ fn a_wrong_scenario() {
 }
 
 #[test]
+fn a_property_value_out_of_range() {
+    let cases = [
+        (
+            "videotestsrc ! htj2kenc cuda-device-id=-2 ! fakesink",
+            "cuda-device-id=-2 is out of range: it runs from -1 to",
+        ),
+        ("audiotestsrc volume=1.5 ! fakesink", "volume=1.5 is out of range: it runs from 0 to 1"),
+        ("videotestsrc ! htj2kenc qfactor=101 ! fakesink", "qfactor=101"),
+        ("videotestsrc ! htj2kenc levels=33 ! fakesink", "levels=33"),
+        ("videotestsrc ! htj2kenc pipeline-depth=0 ! fakesink", "pipeline-depth=0"),
+    ];
+    for (line, cause) in cases {
+        outcome(&mut htj2k(&["run", line])).failure(cause);
+    }
+    outcome(htj2k(&QUICK_BENCH).arg("cuda-device-id=-2")).failure("out of range");
+}
+
+#[test]
 fn a_file_that_cannot_be_made_or_written() {
     for (file, cause) in [("/no/such/folder", "cannot write to /no/such/folder"), ("/dev/full", "No space left")] {
-        outcome(&mut htj2k(&["run", "--json", file, ENDLESS])).failure(cause);
-        outcome(&mut htj2k(&["run", "--trace", file, ENDLESS])).failure(cause);
+        for option in ["--json", "--trace"] {
+            let outcome =
+                outcome(&mut htj2k(&["run", option, file, "videotestsrc num-buffers=3 ! htj2kenc ! fakesink"]));
+            outcome.without_warnings().failure(cause);
+        }
         outcome(htj2k(&QUICK_BENCH).args(["--json", file])).failure(cause);
     }
+}
+
+#[test]
+fn an_export_replaces_a_file_only_when_asked_and_never_one_of_the_pipeline() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| outcome(htj2k(arguments).current_dir(&folder));
+    let (file, short) = (folder.path().join("old"), "videotestsrc num-buffers=1 ! htj2kenc ! fakesink");
+    let by_uri = format!("uridecodebin uri=file://{} ! fakesink", file.display());
+    for option in ["--json", "--trace"] {
+        std::fs::write(&file, "kept").unwrap();
+        run(&["run", option, "old", short]).failure("add --overwrite");
+        run(&["bench", "--json", "old"]).failure("add --overwrite");
+        run(&["bench", "--overwrite", "--json", "old", "--input", "./old"]).failure("uses it");
+        for line in ["filesrc location=./old ! fakesink", &by_uri] {
+            run(&["run", "--overwrite", option, "old", line]).failure("uses it");
+        }
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "kept");
+        run(&["run", "--overwrite", option, "old", short]).success();
+        assert!(std::fs::read_to_string(&file).unwrap().starts_with(['{', '[']));
+    }
+    run(&["run", "--json", "video", "videotestsrc num-buffers=1 ! filesink location=video"]).failure("uses it");
+    run(&["run", "--json", "both", "--trace", "both", short]).failure("uses it");
 }
 
 #[test]
@@ -59,18 +103,20 @@ fn a_port_in_use() {
 }
 
 #[test]
-fn a_closed_pipe_on_standard_output() {
-    for arguments in
-        [&["run", ENDLESS][..], &QUICK_BENCH, &["run", "--json", "-", "videotestsrc ! htj2kenc ! fakesink"]]
-    {
-        let (_, closed) = std::io::pipe().unwrap();
-        let mut outcome = Process::writing_to(&mut htj2k(arguments), Some(closed.into())).wait();
-        if arguments.contains(&"-") {
-            // The summary then goes to standard error too.
-            outcome.errors = outcome.errors.lines().last().unwrap().into();
-        }
-        outcome.failure("Broken pipe");
-    }
+fn a_closed_pipe_on_standard_output_does_not_end_a_recording() {
+    let closed = |command: &mut Command| {
+        let (_, output) = std::io::pipe().unwrap();
+        Process::writing_to(command, Some(output.into())).wait()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (file, source) = (folder.path().join("out.mj2"), format!("{MOVING} num-buffers=12 ! {SMALL}"));
+    let encoder = "identity sync=true ! htj2kenc stats-interval=10";
+    let line = format!("{source} ! {encoder} ! mj2mux ! filesink location={}", file.display());
+    closed(&mut htj2k(&["run", &line])).success();
+    assert!(pictures_in(&file, "I420") == pictures_of(&source));
+    closed(&mut htj2k(&["run", "-q", "--json", "-", &line])).without_warnings().failure("Broken pipe");
+    assert!(pictures_in(&file, "I420") == pictures_of(&source));
+    closed(&mut htj2k(&QUICK_BENCH)).failure("Broken pipe");
 }
 
 #[test]

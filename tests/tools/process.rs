@@ -140,6 +140,11 @@ impl Outcome {
         self.output
     }
 
+    pub fn without_warnings(mut self) -> Outcome {
+        self.errors = self.errors.split_inclusive('\n').filter(|line| !line.starts_with("warning: ")).collect();
+        self
+    }
+
     /// Status 1, and one line that names the cause.
     #[track_caller]
     pub fn failure(self, cause: &str) {

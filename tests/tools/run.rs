@@ -1,8 +1,9 @@
 //! What `htj2k run` shows, and how it ends.
 
+use std::io::Read;
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::media::{MOVING, pictures_in, pictures_of};
 use crate::process::*;
@@ -68,7 +69,7 @@ fn a_terminal_of_80_columns_gets_a_table_of_eight_encoders_whose_names_stay_text
 
 #[test]
 fn a_signal_closes_the_file_with_every_frame() {
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("out.mj2");
         let line =
@@ -95,4 +96,46 @@ fn it_runs_when_gstreamer_has_loaded_an_installed_plugin_to_scan_it() {
     command.env("GST_PLUGIN_PATH", plugin_folder()).env("GST_REGISTRY", folder.join("registry"));
     let output = unwrapped(&outcome(command.env("GST_REGISTRY_FORK", "no")).success());
     assert!(output.contains("enc: 2 frames"), "{output}");
+}
+
+#[test]
+fn under_nohup_a_hang_up_stays_ignored() {
+    let line = format!("videotestsrc is-live=true ! {SMALL} ! htj2kenc ! fakesink");
+    let mut nohup = Command::new("nohup");
+    let process = Process::start(nohup.arg(htj2k(&[]).get_program()).args(["run", "--json", "-", &line]));
+    let frames = || process.output().matches("htj2k-frame").count();
+    eventually("a frame", || (frames() > 0).then_some(()));
+    kill_process(Pid::from_child(&process.child), Signal::HUP).unwrap();
+    let before = frames();
+    eventually("twenty more frames", || (frames() > before + 20).then_some(()));
+    process.end_with(Signal::TERM).success();
+}
+
+#[test]
+fn video_on_standard_output_has_no_text_in_it() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), format!("videotestsrc num-buffers=3 ! {SMALL} ! htj2kenc"));
+    let file = folder.path().join("frames");
+    outcome(&mut htj2k(&["run", &format!("{source} ! filesink location={}", file.display())])).success();
+    for sink in ["fdsink", "filesink location=/dev/stdout", "( queue ! fdsink )"] {
+        let (mut pipe, output) = std::io::pipe().unwrap();
+        let line = format!("{source} ! {sink}");
+        let process = Process::writing_to(&mut htj2k(&["run", "-mv", &line]), Some(output.into()));
+        let mut video = Vec::new();
+        pipe.read_to_end(&mut video).unwrap();
+        assert!(video == std::fs::read(&file).unwrap() && process.wait().errors.contains(": 3 frames"), "{sink}");
+        outcome(&mut htj2k(&["run", "--json", "-", &line])).failure("cannot write to standard output");
+    }
+}
+
+#[test]
+fn the_options_of_gst_launch_work_before_and_after_the_line() {
+    let run = |before: &[&str], after: &[&str]| {
+        let line = "videotestsrc num-buffers=2 ! htj2kenc name=enc ! fakesink".split(' ');
+        outcome(htj2k(&["run"]).args(before).args(line).args(after)).success()
+    };
+    assert_eq!(run(&["-e", "-q"], &[]) + &run(&[], &["--quiet", "--eos-on-shutdown"]), "");
+    let [message, caps] = ["from element \"enc\" (element): htj2k-frame, ", "enc.GstPad:src: caps = image/x-jpc, "];
+    let counts = |output: String| [message, caps, "enc: 2 frames"].map(|text| output.matches(text).count());
+    assert_eq!(counts(run(&["-m"], &[])), [2, 0, 1]);
+    assert_eq!(counts(run(&[], &["-ev"])), [0, 1, 1]);
 }

@@ -2,28 +2,28 @@
 
 use gsthtj2k::metrics::{Bottleneck, StatsReport};
 
-use crate::tally::Tally;
 use crate::text::figure;
+use crate::totals::Totals;
 
 /// `for_upstream` says how to deliver frames faster, which depends on who delivers them.
-pub fn advice(tally: &Tally, for_upstream: &str) -> Vec<String> {
-    let mut advice = faults(&tally.stats);
-    let bottleneck = tally.bottleneck();
-    advice.extend(remedy(bottleneck, tally, for_upstream));
+pub fn advice(totals: &Totals, for_upstream: &str) -> Vec<String> {
+    let mut advice = faults(&totals.stats);
+    let bottleneck = totals.bottleneck();
+    advice.extend(remedy(bottleneck, totals, for_upstream));
     if !matches!(bottleneck, Bottleneck::None | Bottleneck::Upstream | Bottleneck::Downstream) {
-        advice.extend(scheduling(&tally.stats));
+        advice.extend(scheduling(&totals.stats));
     }
     advice
 }
 
 /// The advice that applies.
-fn those<const N: usize>(candidates: [(bool, String); N]) -> Vec<String> {
+fn applicable<const N: usize>(candidates: [(bool, String); N]) -> Vec<String> {
     candidates.into_iter().filter_map(|(applies, advice)| applies.then_some(advice)).collect()
 }
 
 fn faults(stats: &StatsReport) -> Vec<String> {
     let StatsReport { gpu_faults, messages_dropped, .. } = *stats;
-    those([
+    applicable([
         (gpu_faults > 0, format!("The GPU failed {gpu_faults} times: see the warnings, and the kernel's log.")),
         (
             messages_dropped > 0,
@@ -35,8 +35,8 @@ fn faults(stats: &StatsReport) -> Vec<String> {
     ])
 }
 
-fn remedy(bottleneck: Bottleneck, tally: &Tally, for_upstream: &str) -> Option<String> {
-    let stats = &tally.stats;
+fn remedy(bottleneck: Bottleneck, totals: &Totals, for_upstream: &str) -> Option<String> {
+    let stats = &totals.stats;
     let frames = stats.frame_count.max(1) as f64;
     let each_ms = |total_us: f64| figure(total_us / frames / 1e3);
     Some(match bottleneck {
@@ -46,8 +46,8 @@ fn remedy(bottleneck: Bottleneck, tally: &Tally, for_upstream: &str) -> Option<S
             each_ms(stats.wall_us)
         ),
         Bottleneck::Downstream => {
-            let push_ms = figure(tally.frames.push_us / tally.frames.count as f64 / 1e3);
-            let pace = if tally.frames.count > 0 { format!(", at {push_ms} ms a frame") } else { String::new() };
+            let push_ms = figure(totals.frames.push_us / totals.frames.count as f64 / 1e3);
+            let pace = if totals.frames.count > 0 { format!(", at {push_ms} ms a frame") } else { String::new() };
             format!("Downstream sets the pace{pace}. Use a faster sink, or send it less with qfactor or bitrate.")
         }
         Bottleneck::Upload => "The upload sets the pace. Deliver frames as CUDAMemory, or in a tighter format: \
@@ -81,7 +81,7 @@ fn remedy(bottleneck: Bottleneck, tally: &Tally, for_upstream: &str) -> Option<S
 fn scheduling(stats: &StatsReport) -> Vec<String> {
     let StatsReport { plan_cache_misses: misses, frame_count: frames, effective_inflight_tiles: tiles, .. } = *stats;
     let is_limited = stats.configured_memory_mib + stats.configured_inflight_tiles > 0;
-    those([
+    applicable([
         (stats.pipeline_depth == 1, "No two batches overlap at a depth of 1. Raise pipeline-depth.".into()),
         (
             is_limited && stats.max_observed_inflight_tiles >= tiles,

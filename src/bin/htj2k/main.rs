@@ -1,10 +1,13 @@
-//! The `htj2k` command, which has the plugin's elements built in.
+//! The `htj2k` command, which has the plugin's elements built in. Each subcommand is a module.
 
 mod advice;
 mod bench;
+mod launch;
+mod output;
 mod run;
-mod tally;
+mod runner;
 mod text;
+mod totals;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -33,11 +36,11 @@ fn execute(command: Command) -> anyhow::Result<()> {
     }
 }
 
-fn complain(error: &anyhow::Error) {
-    // Without a standard error there is nobody left to tell.
+fn print_error(error: &anyhow::Error) {
+    // A failure to write to standard error cannot be reported.
     writeln!(std::io::stderr(), "htj2k: {}", text::printable(&format!("{error:#}"))).ok();
 }
 
 fn main() -> ExitCode {
-    execute(Command::parse()).inspect_err(complain).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    execute(Command::parse()).inspect_err(print_error).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

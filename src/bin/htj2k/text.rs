@@ -1,15 +1,10 @@
-//! Text for people, and where the command's output goes.
+//! Formats text for people.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
-
-use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table};
-use console::Term;
+use gst::glib::translate::IntoGlib;
 use gst::prelude::*;
 
-/// One line, in which nothing can steer a terminal.
+/// Escapes control characters, so that the text is one line and cannot control a terminal.
 pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
@@ -22,13 +17,31 @@ pub fn name_of(object: &gst::Object) -> String {
     }
 }
 
-/// An error, warning or info message: who says what, and its detail without the place in the source.
-pub fn complaint(message: &gst::Message) -> Option<String> {
+/// An error, warning or info message: its source, its text, and its debug detail without the source location.
+pub fn describe(message: &gst::Message) -> Option<String> {
     let fields = message.structure()?;
     let error: gst::glib::Error = fields.get("gerror").ok()?;
     let detail = fields.get::<&str>("debug").ok().and_then(|debug| debug.rsplit_once(":\n"));
     let detail = detail.map(|(_, detail)| format!(" ({})", detail.trim_end())).unwrap_or_default();
     Some(format!("{}: {error}{detail}", message.src().map(name_of).unwrap_or_default()))
+}
+
+/// A line of `--messages`, much as gst-launch-1.0 prints it.
+pub fn bus_message(message: &gst::Message) -> String {
+    let (source, fields) = (message.src().map(name_of).unwrap_or_default(), message.structure());
+    let fields = fields.map_or("no message details".into(), ToString::to_string);
+    let (number, kind) = (message.seqnum().into_glib(), format!("{:?}", message.type_()).to_lowercase());
+    format!("Got message #{number} from element \"{source}\" ({kind}): {fields}")
+}
+
+/// A line of `--verbose`, much as gst-launch-1.0 prints it.
+pub fn property_change(change: &gst::message::PropertyNotify) -> String {
+    let (object, name, value) = change.get();
+    let text = |value: &gst::glib::Value| {
+        let plain = value.get::<String>().ok().or_else(|| value.get::<gst::Caps>().ok().map(|caps| caps.to_string()));
+        plain.or_else(|| value.serialize().ok().map(String::from))
+    };
+    format!("{}: {name} = {}", object.path_string(), value.and_then(text).unwrap_or_default())
 }
 
 /// At least three significant digits, for figures from 1 up.
@@ -50,31 +63,8 @@ pub fn table(header: &[&str], figures: std::ops::Range<usize>, rows: impl IntoIt
     table.trim_fmt()
 }
 
-fn is_standard_output(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
-/// `-` is standard output.
-pub fn create(path: &Path) -> Result<Box<dyn Write + Send>> {
-    if is_standard_output(path) {
-        return Ok(Box::new(std::io::stdout()));
-    }
-    Ok(Box::new(File::create(path).with_context(|| cannot_write(path))?))
-}
-
-pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write to {}", if is_standard_output(path) { Path::new("standard output") } else { path }.display())
-}
-
-pub const CANNOT_PRINT: &str = "cannot print";
-
-/// Standard output, unless one of these files takes it.
-pub fn terminal_beside(files: &[Option<&Path>]) -> Term {
-    if files.iter().flatten().any(|path| is_standard_output(path)) { Term::stderr() } else { Term::stdout() }
-}
-
 /// An indented paragraph for 80 columns, with `title` in its margin.
-pub fn fact(title: &str, text: &str) -> String {
+pub fn field(title: &str, text: &str) -> String {
     let [first, others] = [title, ""].map(|title| format!("  {title:<9}"));
     let options = textwrap::Options::new(80).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options.initial_indent(&first).subsequent_indent(&others)) + "\n"

@@ -7,10 +7,10 @@ use gsthtj2k::metrics::Bottleneck;
 use serde::Serialize;
 
 use super::model::Estimates;
-use super::rig::Measurement;
+use super::pipeline::Measurement;
 use super::scenario::{Memory, Scenario};
 use crate::advice::advice;
-use crate::text::{fact, figure, stage_times};
+use crate::text::{field, figure, stage_times};
 
 const MORE_FEEDERS: &str = "One thread cannot push frames faster: add --encoders 2.";
 
@@ -57,13 +57,13 @@ struct StageTime {
 
 impl Entry {
     pub fn new(scenario: &Scenario, measurement: &Measurement) -> Result<Entry> {
-        let Measurement { iterations, tally, latency, levels } = measurement;
-        let (label, stats) = (scenario.label(), &tally.stats);
+        let Measurement { iterations, totals, latency, levels } = measurement;
+        let (label, stats) = (scenario.label(), &totals.stats);
         let frame_count: usize = iterations.iter().map(|&(frames, _)| frames).sum();
         let total_ms = iterations.iter().map(|&(_, time)| time).sum::<Duration>().as_secs_f64() * 1e3;
         let frame_bytes = stats.codestream_bytes as f64 / stats.frame_count as f64;
-        let stages = tally.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
-        let actual_gpu_timing = tally.last_frame.actual_gpu_timing;
+        let stages = totals.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
+        let actual_gpu_timing = totals.last_frame.actual_gpu_timing;
         Ok(Entry {
             scenario_id: label.to_lowercase().replace([' ', '='], "-"),
             label,
@@ -90,21 +90,21 @@ impl Entry {
             pipeline_depth: stats.pipeline_depth,
             row_batch_target_tiles: stats.row_batch_target_tiles,
             effective_parallelism: stats.effective_parallelism,
-            bottleneck: tally.bottleneck(),
+            bottleneck: totals.bottleneck(),
             estimates: Estimates::new(&scenario.video_info()?, *levels, scenario.is_lossless(), frame_bytes),
-            likely_optimization_levers: advice(tally, MORE_FEEDERS),
+            likely_optimization_levers: advice(totals, MORE_FEEDERS),
             recommended: false,
         })
     }
 
     pub fn paragraph(&self) -> String {
         let [fps, alone, bits] = [self.fps, self.latency_ms, self.bits_per_pixel].map(figure);
-        let facts = [
-            fact("rate", &format!("{fps} fps at {bits} bit/pixel, and {alone} ms for a frame alone")),
-            fact("on", &format!("{} ({}), in a {} build", self.backend, self.device, self.build_profile)),
-            fact("stages", &stage_times(self.stages.iter().map(|stage| (stage.name, stage.ms)))),
-            fact("limit", self.bottleneck.name()),
+        let fields = [
+            field("rate", &format!("{fps} fps at {bits} bit/pixel, and {alone} ms for a frame alone")),
+            field("on", &format!("{} ({}), in a {} build", self.backend, self.device, self.build_profile)),
+            field("stages", &stage_times(self.stages.iter().map(|stage| (stage.name, stage.ms)))),
+            field("limit", self.bottleneck.name()),
         ];
-        facts.into_iter().chain(self.likely_optimization_levers.iter().map(|lever| fact("advice", lever))).collect()
+        fields.into_iter().chain(self.likely_optimization_levers.iter().map(|lever| field("advice", lever))).collect()
     }
 }

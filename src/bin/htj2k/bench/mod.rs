@@ -4,7 +4,7 @@ mod entry;
 mod feeder;
 mod model;
 mod pictures;
-mod rig;
+mod pipeline;
 mod scenario;
 
 use std::io::Write;
@@ -14,13 +14,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::value_parser;
 use console::Term;
+use gst::prelude::*;
 use gst_video::VideoFormat;
 
 use self::entry::Entry;
-use self::rig::Source;
+use self::pipeline::Source;
 use self::scenario::{Memory, Scenario, Size};
-use crate::text::{self, CANNOT_PRINT, figure};
+use crate::output::{self, Outputs};
+use crate::text::{self, figure};
 
+const CANNOT_PRINT: &str = "cannot print";
 const SWEPT_DEPTHS: [u32; 5] = [1, 2, 3, 4, 8];
 /// From the least memory to the most. 0 lets the element choose.
 const SWEPT_BATCHES: [u32; 4] = [1, 4, 0, 32];
@@ -55,7 +58,7 @@ pub struct Arguments {
     /// The same from a gst-launch line that gives raw video
     #[arg(long, value_name = "PIPELINE", conflicts_with = "input")]
     source: Option<String>,
-    /// How many frames go round
+    /// How many frames are repeated
     #[arg(long, value_parser = value_parser!(u32).range(1..=1000), default_value_t = 6)]
     frames: u32,
     /// The length of an iteration
@@ -70,18 +73,26 @@ pub struct Arguments {
     /// Write an array with an entry for each scenario; - is standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long)]
+    overwrite: bool,
     /// More properties of htj2kenc
     #[arg(value_name = "PROPERTY=VALUE")]
     properties: Vec<String>,
 }
 
 pub fn bench(arguments: &Arguments) -> Result<()> {
-    let json = arguments.json.as_deref().map(|path| text::create(path).map(|file| (path, file))).transpose()?;
-    let (terminal, mut entries) = (text::terminal_beside(&[arguments.json.as_deref()]), Vec::new());
+    let mut inputs = Vec::from_iter(arguments.input.clone());
+    if let Some(source) = &arguments.source {
+        inputs.extend(output::files_of(crate::launch::parse(&[format!("{source} ! fakesink")])?.upcast_ref()));
+    }
+    let mut outputs = Outputs::new(inputs, arguments.overwrite);
+    let json = arguments.json.as_deref().map(|path| outputs.create(path).map(|file| (path, file))).transpose()?;
+    let (terminal, mut entries) = (outputs.terminal(), Vec::new());
     let timed = time_all(arguments, &terminal, &mut entries);
     // What was measured before a failure is kept.
     if let Some((path, mut file)) = json {
-        writeln!(file, "{:#}", serde_json::to_value(&entries)?).with_context(|| text::cannot_write(path))?;
+        writeln!(file, "{:#}", serde_json::to_value(&entries)?).with_context(|| output::cannot_write(path))?;
     }
     timed
 }
@@ -95,7 +106,7 @@ fn time_all(arguments: &Arguments, terminal: &Term, entries: &mut Vec<Entry>) ->
         };
         for scenario in Scenario::all(size, arguments) {
             terminal.write_line(&text::printable(&scenario.label())).context(CANNOT_PRINT)?;
-            let time = |scenario: &Scenario| Entry::new(scenario, &rig::measure(scenario, &source, arguments)?);
+            let time = |scenario: &Scenario| Entry::new(scenario, &pipeline::measure(scenario, &source, arguments)?);
             let report = if arguments.sweep {
                 sweep(&scenario, time, entries)?
             } else {
@@ -126,5 +137,5 @@ fn sweep(scenario: &Scenario, time: impl Fn(&Scenario) -> Result<Entry>, entries
         [format!("  depth={depth}")].into_iter().chain(row.iter().map(|entry| figure(entry.fps))).collect()
     });
     let (table, best) = (text::table(&header, 1..header.len(), rows), properties(&settings.as_flattened()[chosen]));
-    Ok(format!("{table}\n{}{}", text::fact("use", &best), swept[chosen].paragraph()))
+    Ok(format!("{table}\n{}{}", text::field("use", &best), swept[chosen].paragraph()))
 }

@@ -7,55 +7,55 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
 
-use crate::text;
+use crate::output;
 
 /// About 16 MB of frame reports.
-const MOST_WAITING: usize = 16_384;
+pub const MAX_QUEUED: usize = 16_384;
 
-pub struct Outlet {
+pub struct Writer {
     path: PathBuf,
     queue: Sender<String>,
     writer: Option<JoinHandle<io::Result<()>>>,
     dropped: u64,
 }
 
-impl Outlet {
-    pub fn create(path: &Path) -> Result<Outlet> {
-        let (file, (queue, records)) = (text::create(path)?, bounded(MOST_WAITING));
+impl Writer {
+    pub fn new(path: &Path, file: Box<dyn Write + Send>) -> Writer {
+        let (queue, records) = bounded(MAX_QUEUED);
         let writer = Some(thread::spawn(move || write_all(file, &records)));
-        Ok(Outlet { path: path.into(), queue, writer, dropped: 0 })
+        Writer { path: path.into(), queue, writer, dropped: 0 }
     }
 
-    /// Drops the record, whole, if too many wait.
+    /// Drops the whole record if the queue is full. A write error is returned once.
     pub fn send(&mut self, record: String) -> Result<()> {
         match self.queue.try_send(record) {
             Ok(()) => {}
             Err(TrySendError::Full(_)) => self.dropped += 1,
-            Err(TrySendError::Disconnected(_)) => outcome(self.writer.take(), &self.path)?,
+            Err(TrySendError::Disconnected(_)) => join(self.writer.take(), &self.path)?,
         }
         Ok(())
     }
 
     /// Writes `ending`, whatever was dropped, and waits until the reader has taken it.
     pub fn close(self, ending: String) -> Result<()> {
-        let Outlet { path, queue, writer, dropped } = self;
-        // If the writer is gone, its outcome says why.
+        let Writer { path, queue, writer, dropped } = self;
+        // If the writer is gone, joining it gives the error.
         queue.send(ending).ok();
         drop(queue);
-        outcome(writer, &path)?;
+        join(writer, &path)?;
         if dropped > 0 {
-            crate::complain(&anyhow::anyhow!(
+            crate::print_error(&anyhow::anyhow!(
                 "{} fast enough: {dropped} records are missing",
-                text::cannot_write(&path)
+                output::cannot_write(&path)
             ));
         }
         Ok(())
     }
 }
 
-fn outcome(writer: Option<JoinHandle<io::Result<()>>>, path: &Path) -> Result<()> {
+fn join(writer: Option<JoinHandle<io::Result<()>>>, path: &Path) -> Result<()> {
     let written = writer.map_or(Ok(()), |writer| writer.join().expect("writing does not panic"));
-    written.with_context(|| text::cannot_write(path))
+    written.with_context(|| output::cannot_write(path))
 }
 
 fn write_all(file: impl Write, records: &Receiver<String>) -> io::Result<()> {

@@ -12,8 +12,8 @@ use gsthtj2k::metrics::{Report, StatsReport};
 use super::feeder::Feeder;
 use super::scenario::{FRAME_RATE, Memory, Scenario, Size};
 use super::{Arguments, pictures};
-use crate::tally::Tally;
 use crate::text;
+use crate::totals::Totals;
 
 const POLL: Duration = Duration::from_millis(20);
 const FRAMES_ALONE: usize = 15;
@@ -28,52 +28,52 @@ pub struct Measurement {
     /// The frames of all encoders, and the time, in each iteration.
     pub iterations: Vec<(usize, Duration)>,
     /// The first encoder's reports during the iterations.
-    pub tally: Tally,
+    pub totals: Totals,
     /// The median time of a frame sent alone.
     pub latency: Duration,
     pub levels: u32,
 }
 
-struct Rig {
+struct BenchPipeline {
     pipeline: gst::Pipeline,
     bus: gst::Bus,
     encoders: Vec<gst::Element>,
-    tally: Tally,
+    totals: Totals,
     /// Dropped to release feeders that wait for frames which will not come.
-    healthy: Option<Sender<()>>,
+    abort: Option<Sender<()>>,
 }
 
 pub fn measure(scenario: &Scenario, source: &Source, arguments: &Arguments) -> Result<Measurement> {
-    let (healthy, failure) = bounded(0);
-    let mut rig = Rig::new(scenario, source, healthy)?;
-    // Declared after the rig, so that the source is released before the pipeline stops.
-    let frames = rig.start(source)?;
-    let clip = rig.collect(&frames, arguments.frames as usize)?;
+    let (abort, failure) = bounded(0);
+    let mut bench = BenchPipeline::new(scenario, source, abort)?;
+    // Declared after the bench, so that the source is released before the pipeline stops.
+    let frames = bench.start(source)?;
+    let clip = bench.collect(&frames, arguments.frames as usize)?;
     let feeder = |encoder| Feeder::new(encoder, &clip, scenario.memory, failure.clone());
-    let feeders: Result<Vec<_>> = rig.encoders.iter().map(feeder).collect();
-    let mut feeders = rig.read_bus(Duration::ZERO).and(feeders)?;
+    let feeders: Result<Vec<_>> = bench.encoders.iter().map(feeder).collect();
+    let mut feeders = bench.read_bus(Duration::ZERO).and(feeders)?;
 
-    let mut flood = |rig: &mut Rig| {
+    let mut flood = |bench: &mut BenchPipeline| {
         let began = Instant::now();
-        let floods = rig.on_each(&mut feeders, |feeder| feeder.flood(arguments.seconds))?;
+        let floods = bench.on_each(&mut feeders, |feeder| feeder.flood(arguments.seconds))?;
         let ended = floods.iter().map(|&(_, ended)| ended).max().unwrap_or(began);
         anyhow::Ok((floods.iter().map(|(frames, _)| frames).sum(), ended - began))
     };
-    flood(&mut rig)?;
-    rig.tally = Tally::new();
-    let iterations = (0..arguments.iterations).map(|_| flood(&mut rig)).collect::<Result<_>>()?;
-    let stats = rig.stats_after(feeders[0].frames_sent())?;
-    let mut tally = std::mem::replace(&mut rig.tally, Tally::new());
-    tally.stats = stats;
+    flood(&mut bench)?;
+    bench.totals = Totals::new();
+    let iterations = (0..arguments.iterations).map(|_| flood(&mut bench)).collect::<Result<_>>()?;
+    let stats = bench.stats_after(feeders[0].frames_sent())?;
+    let mut totals = std::mem::replace(&mut bench.totals, Totals::new());
+    totals.stats = stats;
 
     let alone = |feeder: &mut Feeder| (0..FRAMES_ALONE).map(|_| feeder.alone()).collect::<Result<Vec<_>>>();
-    let mut latencies = rig.on_each(&mut feeders[..1], alone)?.concat();
+    let mut latencies = bench.on_each(&mut feeders[..1], alone)?.concat();
     latencies.sort();
     Ok(Measurement {
         iterations,
-        tally,
+        totals,
         latency: latencies[FRAMES_ALONE / 2],
-        levels: rig.encoders[0].property("levels"),
+        levels: bench.encoders[0].property("levels"),
     })
 }
 
@@ -104,22 +104,20 @@ fn launch_line(scenario: &Scenario, source: &Source) -> String {
     )
 }
 
-impl Rig {
-    fn new(scenario: &Scenario, source: &Source, healthy: Sender<()>) -> Result<Rig> {
-        let line = launch_line(scenario, source);
-        let pipeline = gst::parse::launch_full(&line, None, gst::ParseFlags::FATAL_ERRORS)?;
-        let pipeline: gst::Pipeline = pipeline.downcast().expect("several elements make a pipeline");
+impl BenchPipeline {
+    fn new(scenario: &Scenario, source: &Source, abort: Sender<()>) -> Result<BenchPipeline> {
+        let pipeline = crate::launch::parse(&[launch_line(scenario, source)])?;
         let encoders =
             (0..scenario.encoders).filter_map(|index| pipeline.by_name(&format!("encoder{index}"))).collect();
-        let rig = Rig {
+        let bench = BenchPipeline {
             bus: pipeline.bus().expect("a pipeline has a bus"),
             pipeline,
             encoders,
-            tally: Tally::new(),
-            healthy: Some(healthy),
+            totals: Totals::new(),
+            abort: Some(abort),
         };
-        ensure!(rig.encoders.len() == scenario.encoders as usize, "the encoders' names cannot be set");
-        Ok(rig)
+        ensure!(bench.encoders.len() == scenario.encoders as usize, "the encoders' names cannot be set");
+        Ok(bench)
     }
 
     fn named(&self, name: &str) -> gst::Element {
@@ -152,9 +150,9 @@ impl Rig {
         Ok(frames)
     }
 
-    fn collect(&mut self, frames: &Receiver<Option<gst::Buffer>>, most: usize) -> Result<Vec<gst::Buffer>> {
+    fn collect(&mut self, frames: &Receiver<Option<gst::Buffer>>, count: usize) -> Result<Vec<gst::Buffer>> {
         let mut clip = Vec::new();
-        while clip.len() < most {
+        while clip.len() < count {
             let received = frames.recv_timeout(POLL);
             self.read_bus(Duration::ZERO)?;
             match received {
@@ -195,23 +193,23 @@ impl Rig {
         }
     }
 
-    /// Takes the messages that are there, and waits at most `patience` for the first.
-    fn read_bus(&mut self, patience: Duration) -> Result<()> {
-        let first = self.bus.timed_pop(gst::ClockTime::try_from(patience).ok());
+    /// Takes the messages that are there, and waits at most `timeout` for the first.
+    fn read_bus(&mut self, timeout: Duration) -> Result<()> {
+        let first = self.bus.timed_pop(gst::ClockTime::try_from(timeout).ok());
         for message in first.into_iter().chain(self.bus.iter()) {
             if message.type_() == gst::MessageType::Error {
-                self.healthy = None;
-                return Err(anyhow!(text::complaint(&message).unwrap_or_default()));
+                self.abort = None;
+                return Err(anyhow!(text::describe(&message).unwrap_or_default()));
             }
             if message.src() == Some(self.encoders[0].upcast_ref()) {
-                Report::from_message(&message).into_iter().for_each(|report| self.tally.add(report));
+                Report::from_message(&message).into_iter().for_each(|report| self.totals.add(report));
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Rig {
+impl Drop for BenchPipeline {
     fn drop(&mut self) {
         self.pipeline.set_state(gst::State::Null).ok();
     }

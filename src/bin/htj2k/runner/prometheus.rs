@@ -38,7 +38,7 @@ const GAUGES: &[Reading] = &[
     ("fallback", "1 while backend=auto has to use the CPU", |stats| (!stats.fallback_reason.is_empty()).into()),
 ];
 
-const VERDICTS: [Bottleneck; 7] = {
+const BOTTLENECKS: [Bottleneck; 7] = {
     use Bottleneck::*;
     [None, Upload, Compute, Download, Host, Upstream, Downstream]
 };
@@ -62,8 +62,9 @@ pub fn serve(address: &str) -> Result<Metrics> {
             let mut page = String::new();
             prometheus_client::encoding::text::encode(&mut page, &registry).expect("a string takes any text");
             let content_type = Header::from_bytes("Content-Type", CONTENT_TYPE).expect("a legal header");
-            // A scraper that has left needs no answer.
-            request.respond(Response::from_string(page).with_header(content_type)).ok();
+            let response = Response::from_string(page).with_header(content_type);
+            // Responding waits for the client to send its body and to read, so each request gets a thread.
+            std::thread::Builder::new().spawn(move || request.respond(response)).ok();
         }
     });
     Ok(metrics)
@@ -108,7 +109,7 @@ impl Metrics {
                 for (gauge, (.., read)) in self.gauges.iter().zip(GAUGES) {
                     gauge.get_or_create(&labels).set(read(stats));
                 }
-                for part in VERDICTS {
+                for part in BOTTLENECKS {
                     self.bottleneck.get_or_create(&with("part", part.name())).set((part == stats.bottleneck).into());
                 }
             }

@@ -43,7 +43,7 @@ impl Frames {
     }
 }
 
-pub struct Tally {
+pub struct Totals {
     pub frames: Frames,
     /// The frames of the interval that `stats` closed.
     pub recent: Frames,
@@ -58,11 +58,11 @@ pub struct Tally {
     counted_until: SystemTime,
 }
 
-impl Tally {
-    pub fn new() -> Tally {
+impl Totals {
+    pub fn new() -> Totals {
         let (frames, recent, open, last_frame, stats, began, limited_for) = Default::default();
         let latencies = Histogram::new(2).expect("two digits are a legal precision");
-        Tally {
+        Totals {
             frames,
             recent,
             open,
@@ -95,7 +95,7 @@ impl Tally {
         }
     }
 
-    /// The verdict that held for the longest time.
+    /// The bottleneck that was reported for the longest time.
     pub fn bottleneck(&self) -> Bottleneck {
         self.limited_for.iter().max_by_key(|&(_, time)| time).map_or(self.stats.bottleneck, |(&part, _)| part)
     }

@@ -1,17 +1,16 @@
 //! `--trace`: Chrome trace events. An encoder is a process, and each of its slots a thread.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::Result;
 use gsthtj2k::metrics::{FrameReport, Stage};
 use serde_json::{Value, json};
 
-use super::outlet::Outlet;
-use crate::tally::Frames;
+use super::writer::Writer;
+use crate::totals::Frames;
 
 pub struct Trace {
-    outlet: Outlet,
+    writer: Writer,
     /// By process.
     batches: HashMap<usize, Batch>,
     /// When each slot's last batch was complete, by process and slot.
@@ -25,14 +24,13 @@ struct Batch {
 }
 
 impl Trace {
-    pub fn create(path: &Path) -> Result<Trace> {
-        let mut outlet = Outlet::create(path)?;
+    pub fn new(mut writer: Writer) -> Result<Trace> {
         // Every later event brings its own comma, so the file is valid whichever are dropped.
-        outlet.send(format!(
+        writer.send(format!(
             "[{}",
             json!({ "ph": "M", "pid": 0, "name": "process_name", "args": { "name": "htj2k" } })
         ))?;
-        Ok(Trace { outlet, batches: HashMap::new(), free_since: HashMap::new() })
+        Ok(Trace { writer, batches: HashMap::new(), free_since: HashMap::new() })
     }
 
     pub fn frame(&mut self, encoder: usize, name: &str, frame: &FrameReport) -> Result<()> {
@@ -52,13 +50,13 @@ impl Trace {
                 "ph": phase, "pid": pid, "cat": "frame", "name": "frame", "id2": id, "ts": micros(ns), "args": args
             }));
         }
-        self.outlet.send(record(&events))
+        self.writer.send(record(&events))
     }
 
     pub fn close(mut self) -> Result<()> {
         let open: Vec<_> = self.batches.keys().copied().collect();
         let events: Vec<_> = open.into_iter().flat_map(|pid| self.close_batch(pid)).collect();
-        self.outlet.close(record(&events) + "\n]\n")
+        self.writer.close(record(&events) + "\n]\n")
     }
 
     fn close_batch(&mut self, pid: usize) -> Vec<Value> {

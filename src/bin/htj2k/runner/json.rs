@@ -1,15 +1,13 @@
 //! `--json`: a line for each report, warning and error.
 
-use std::path::Path;
-
 use anyhow::Result;
 use gsthtj2k::metrics::Report;
 use serde::Serialize;
 
-use super::outlet::Outlet;
+use super::writer::Writer;
 use crate::text;
 
-pub struct Lines(Outlet);
+pub struct Lines(Writer);
 
 #[derive(Serialize)]
 struct Line<'a, T> {
@@ -19,16 +17,16 @@ struct Line<'a, T> {
 }
 
 impl Lines {
-    pub fn create(path: &Path) -> Result<Lines> {
-        Outlet::create(path).map(Lines)
+    pub fn new(writer: Writer) -> Lines {
+        Lines(writer)
     }
 
     pub fn report(&mut self, element: &str, report: &Report) -> Result<()> {
         self.write(element, report)
     }
 
-    /// An error, a warning or an info message.
-    pub fn complaint(&mut self, message: &gst::Message) -> Result<()> {
+    /// Writes an error, warning or info message, and ignores any other.
+    pub fn notice(&mut self, message: &gst::Message) -> Result<()> {
         let (kind, error, debug) = match message.view() {
             gst::MessageView::Error(error) => ("error", error.error(), error.debug()),
             gst::MessageView::Warning(warning) => ("warning", warning.error(), warning.debug()),

@@ -1,0 +1,144 @@
+//! Passes bus messages on to the screen and the exports. Nothing here waits for a reader or ends the stream.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gst::MessageView;
+use gst::prelude::*;
+use gsthtj2k::metrics::{Report, StatsReport};
+
+use super::screen::Screen;
+use super::writer::Writer;
+use super::{Options, json, prometheus, summary, trace};
+use crate::output::Outputs;
+use crate::totals::Totals;
+use crate::{launch, text};
+
+pub struct Encoder {
+    element: gst::Object,
+    pub name: String,
+    pub totals: Totals,
+}
+
+pub struct Monitor {
+    encoders: Vec<Encoder>,
+    screen: Screen,
+    json: Option<json::Lines>,
+    trace: Option<trace::Trace>,
+    prometheus: Option<prometheus::Metrics>,
+    prints_messages: bool,
+    prints_properties: bool,
+    /// The first failure of an export, which is returned at the end.
+    export_error: Option<anyhow::Error>,
+}
+
+impl Monitor {
+    /// `in_use` are the files that the pipelines read or write.
+    pub fn new(options: &Options, in_use: Vec<PathBuf>) -> Result<Monitor> {
+        let prometheus = options.prometheus.as_deref().map(prometheus::serve).transpose()?;
+        let mut outputs = Outputs::new(in_use, options.overwrite);
+        let mut open = |path: &PathBuf| outputs.create(path).map(|file| Writer::new(path, file));
+        Ok(Monitor {
+            encoders: Vec::new(),
+            json: options.json.as_ref().map(&mut open).transpose()?.map(json::Lines::new),
+            trace: options.trace.as_ref().map(&mut open).transpose()?.map(trace::Trace::new).transpose()?,
+            screen: Screen::new(outputs.terminal(), options.quiet),
+            prometheus,
+            prints_messages: options.messages,
+            prints_properties: options.verbose,
+            export_error: None,
+        })
+    }
+
+    /// Call before the pipeline starts, so that the table keeps its order and has the encoders that post nothing.
+    pub fn watch(&mut self, pipeline: &gst::Pipeline) {
+        for element in launch::elements(pipeline) {
+            if element.factory().is_some_and(|factory| factory.name() == "htj2kenc") {
+                self.index_of(element.upcast_ref());
+            }
+        }
+        if self.prints_properties {
+            // The watch lasts as long as the pipeline.
+            let _ = pipeline.add_property_deep_notify_watch(None, true);
+        }
+    }
+
+    pub fn has_frames(&self) -> bool {
+        self.encoders.iter().any(|encoder| encoder.totals.frames.count > 0)
+    }
+
+    pub fn draw(&self, pipeline: &gst::Pipeline) {
+        self.screen.draw(&self.encoders, pipeline);
+    }
+
+    /// An error message goes only to the exports: the caller decides what it means.
+    pub fn handle(&mut self, message: &gst::Message) {
+        let Some(source) = message.src() else { return };
+        match message.view() {
+            MessageView::PropertyNotify(change) => self.screen.print(&text::property_change(change)),
+            _ if self.prints_messages => self.screen.print(&text::bus_message(message)),
+            _ => {}
+        }
+        if let Some(report) = Report::from_message(message) {
+            return self.add_report(source, report);
+        }
+        let written = self.json.as_mut().map_or(Ok(()), |json| json.notice(message));
+        self.check_export(written);
+        match message.type_() {
+            gst::MessageType::Warning => self.screen.warn(&text::describe(message).unwrap_or_default()),
+            gst::MessageType::Info => self.screen.status(&text::describe(message).unwrap_or_default()),
+            _ => {}
+        }
+    }
+
+    /// Prints the summary and closes the exports. Call it after the pipelines have stopped.
+    pub fn finish(mut self, is_live: bool) -> Result<()> {
+        for Encoder { element, totals, .. } in &mut self.encoders {
+            // The property is there even where the messages are off.
+            totals.stats =
+                StatsReport::from_structure(&element.property::<gst::Structure>("stats")).unwrap_or_default();
+        }
+        self.screen.close(summary::summary(&self.encoders, is_live));
+        let closed = self.trace.map_or(Ok(()), trace::Trace::close).and(self.json.map_or(Ok(()), json::Lines::close));
+        self.export_error.map_or(closed, Err)
+    }
+
+    fn index_of(&mut self, element: &gst::Object) -> usize {
+        self.encoders.iter().position(|encoder| encoder.element == *element).unwrap_or_else(|| {
+            self.encoders.push(Encoder {
+                element: element.clone(),
+                name: text::name_of(element),
+                totals: Totals::new(),
+            });
+            self.encoders.len() - 1
+        })
+    }
+
+    fn add_report(&mut self, source: &gst::Object, report: Report) {
+        let index = self.index_of(source);
+        let encoder = &mut self.encoders[index];
+        let written = self.json.as_mut().map_or(Ok(()), |json| json.report(&encoder.name, &report));
+        let traced = match (&mut self.trace, &report) {
+            (Some(trace), Report::Frame(frame)) => trace.frame(index, &encoder.name, frame),
+            _ => Ok(()),
+        };
+        if let Some(metrics) = &self.prometheus {
+            metrics.update(&encoder.name, &report);
+        }
+        let closes_interval = matches!(report, Report::Stats(_));
+        encoder.totals.add(report);
+        if closes_interval {
+            self.screen.interval(encoder);
+        }
+        self.check_export(written);
+        self.check_export(traced);
+    }
+
+    /// The video matters more than its metrics, so the stream goes on.
+    fn check_export(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.screen.warn(&format!("{error:#}; the stream goes on"));
+            self.export_error.get_or_insert(error);
+        }
+    }
+}
