@@ -1,6 +1,4 @@
-//! The grids of T.800 Annex B. All are anchored at the image's origin, and all ranges are half-open.
-
-use super::Progression;
+//! The grids of T.800 Annex B. All are anchored at the reference grid's origin, and all ranges are half-open.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
@@ -44,6 +42,10 @@ pub struct Rect {
 }
 
 impl Rect {
+    pub fn of_size(size: Size) -> Rect {
+        Rect { x0: 0, y0: 0, x1: size.width, y1: size.height }
+    }
+
     pub fn width(self) -> u32 {
         self.x1 - self.x0
     }
@@ -161,64 +163,4 @@ impl Band {
     pub fn index(self, levels: u32) -> usize {
         3 * (levels - self.level) as usize + self.orientation as usize
     }
-}
-
-/// What decides the precincts of one component.
-#[derive(Clone, Copy, Debug)]
-pub struct PrecinctGrid<'a> {
-    pub subsampling: Size,
-    /// The precinct size of each resolution, from the lowest up.
-    pub sizes: &'a [Log2Size],
-}
-
-impl PrecinctGrid<'_> {
-    /// For each resolution from the lowest up, the indices of a tile's precincts.
-    pub fn cells(&self, tile: Rect) -> impl Iterator<Item = Rect> {
-        let area = tile.subsampled(self.subsampling);
-        let reductions = (0..self.sizes.len() as u32).rev();
-        self.sizes.iter().zip(reductions).map(move |(&size, levels)| area.reduced(levels).cells(size))
-    }
-
-    pub fn count(&self, tile: Rect) -> usize {
-        self.cells(tile).fold(0, |sum, cells| sum.saturating_add(cells.size().area()))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Precinct {
-    pub component: usize,
-    pub resolution: u32,
-    /// The cell in its resolution's grid.
-    pub x: u32,
-    pub y: u32,
-    /// Counts the component's precincts in the tile, from the lowest resolution up, in raster order.
-    pub number: u32,
-}
-
-/// A tile's precincts, in the order of their packets in a codestream of one layer.
-pub fn precincts_in_order(tile: Rect, components: &[PrecinctGrid], progression: Progression) -> Vec<Precinct> {
-    let mut precincts = Vec::new();
-    for (component, grid) in components.iter().enumerate() {
-        let cells = grid.cells(tile).zip(0..).flat_map(|(cells, r)| cells.points().map(move |(x, y)| (r, x, y)));
-        let numbered = cells.zip(0..);
-        precincts.extend(numbered.map(|((resolution, x, y), number)| Precinct { component, resolution, x, y, number }));
-    }
-    precincts.sort_by_cached_key(|precinct| {
-        let grid = &components[precinct.component];
-        let size = grid.sizes[precinct.resolution as usize];
-        let levels = grid.sizes.len() as u32 - 1 - precinct.resolution;
-        let position = |index: u32, subsampling: u32, log2: u32, origin: u32| {
-            ((u64::from(index) * u64::from(subsampling)) << (log2 + levels)).max(origin.into())
-        };
-        let x = position(precinct.x, grid.subsampling.width, size.x, tile.x0);
-        let y = position(precinct.y, grid.subsampling.height, size.y, tile.y0);
-        let (r, c) = (u64::from(precinct.resolution), precinct.component as u64);
-        match progression {
-            Progression::Lrcp | Progression::Rlcp => [r, c, y, x],
-            Progression::Rpcl => [r, y, x, c],
-            Progression::Pcrl => [y, x, c, r],
-            Progression::Cprl => [c, y, x, r],
-        }
-    });
-    precincts
 }

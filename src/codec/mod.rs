@@ -1,27 +1,25 @@
-//! JPEG 2000 as data: what both back ends must agree on, decided once.
+//! JPEG 2000 as data, with no GStreamer: what both back ends must agree on, decided once.
 //!
-//! [`Settings`] and a [`Format`] yield a [`Plan`], which lists every tile, packet and code-block.
-//! [`Steps`] adds the quantisation. A back end turns pixels into a [`Body`] of packets, and
-//! [`Codestream::assemble`] puts the markers around them.
+//! [`syntax`] reads and writes headers. A [`plan::Plan`] lists the tiles, packets and code-blocks that a header
+//! implies. [`encode`] holds the encoder's own decisions.
 
-mod codestream;
+pub mod encode;
 mod format;
 pub mod geometry;
 pub mod ht;
-pub(crate) mod markers;
-mod plan;
-mod preset;
+pub mod plan;
 pub mod rate;
-mod settings;
-mod solver;
-mod steps;
+pub mod syntax;
 pub mod transform;
 
-pub use codestream::{BOX_HEADER_BYTES, Body, Codestream, Storage, TILE_PART_HEADER_BYTES};
 pub use format::{Colour, Component, FORMATS, Field, Format, MAX_COMPONENTS};
-pub use plan::{Block, BlockGrid, Mode, Packet, Plan, Precision, Tile};
-pub use preset::Preset;
-pub use rate::{Cap, Quantisation};
-pub use settings::{Coding, MAX_LEVELS, MAX_SIDE, Progression, SettingError, Settings, WHOLE_RESOLUTION};
-pub use steps::{BandStep, Quantiser, Steps, Tune};
+pub use plan::{Block, BlockGrid, MAX_SIDE, Packet, Tile};
 pub use transform::Wavelet;
+
+// Short paths that the back ends and the element still use.
+pub use encode::{BOX_HEADER_BYTES, BandStep, Body, Codestream, Coding, EncodePlan as Plan, Mode, Precision, Preset, Quantiser, Settings, Steps, Storage, Tune};
+use encode::solver;
+pub use rate::{Cap, Quantisation};
+pub use syntax::{MAX_LEVELS, Progression};
+
+pub use crate::error::SettingError;

@@ -1,78 +1,46 @@
-//! Everything about a picture's codestream that does not depend on its pixels or its step sizes.
+//! Every tile, packet and code-block of a codestream: all that follows from SIZ and the coding styles.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::geometry::{Band, Log2Size, Precinct, PrecinctGrid, Rect, Size, precincts_in_order};
-use super::{Coding, Colour, Format, SettingError, Settings, TILE_PART_HEADER_BYTES, Wavelet};
+use super::geometry::{Band, Rect, Size};
+use super::syntax::{CodingStyle, Image, MainHeader, Precinct, TileGeometry};
 
-/// The most code-blocks, and the most packets, in a picture. It bounds the memory of the tables.
+/// The largest width and height of a picture.
+pub const MAX_SIDE: u32 = 16_384;
+/// The most code-blocks, and the most precincts, in a picture. It bounds the memory of the tables.
 const MAX_ITEMS: usize = 1 << 22;
+/// Enough for four components in the most tiles that a codestream can have. It bounds the time of counting.
+const MAX_TILE_COMPONENTS: usize = 1 << 18;
 
-/// What a plan must know of the quality.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Lossless,
-    Lossy,
-    /// With steps so fine that 16-bit coefficients would cost 10-bit video up to 0.4 dB.
-    FineLossy,
-}
-
-impl Mode {
-    pub fn for_qfactor(qfactor: f64) -> Result<Mode, SettingError> {
-        match qfactor {
-            0.0 => Ok(Mode::Lossless),
-            1.0..=99.0 => Ok(Mode::Lossy),
-            99.0..=100.0 => Ok(Mode::FineLossy),
-            _ => Err(SettingError::new(format!("qfactor={qfactor}"), "it runs from 1 to 100, or is 0 for lossless")),
-        }
-    }
-}
-
-/// The integer type that holds a coefficient between the wavelet and the block coder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    /// `i16`
-    Narrow,
-    /// `i32`
-    Wide,
-}
-
-impl Precision {
-    pub fn bytes(self) -> usize {
-        match self {
-            Precision::Narrow => 2,
-            Precision::Wide => 4,
-        }
-    }
-
-    /// Stored 9/7 coefficients stay below two to this power.
-    pub fn range_bits(self) -> u32 {
-        match self {
-            Precision::Narrow => 15,
-            Precision::Wide => 22,
-        }
-    }
+/// A picture that is past a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    #[error("width and height run from 1 to {MAX_SIDE}, and the picture is {}x{}", .0.width, .0.height)]
+    TooLarge(Size),
+    #[error("a frame has at most {limit} {items}, and {}x{} has more", .size.width, .size.height)]
+    TooMany { items: &'static str, limit: usize, size: Size },
 }
 
 #[derive(Clone, Debug)]
 pub struct Tile {
+    /// On the reference grid.
     pub area: Rect,
+    /// The main header's, unless the tile overrides it.
+    pub style: Arc<CodingStyle>,
     pub packets: Range<usize>,
     pub blocks: Range<usize>,
 }
 
+/// A precinct's packet. With several layers it stands for the packets of all of them, which share its code-blocks.
 #[derive(Clone, Debug)]
 pub struct Packet {
+    pub precinct: Precinct,
+    /// Set on each tile's first packet. The encoder also sets it where it cuts a tile.
     pub starts_tile_part: bool,
     pub grids: Range<usize>,
     pub blocks: Range<usize>,
-}
-
-impl Packet {
-    /// The bytes that a back end leaves free before it, for a tile-part's header.
-    pub fn gap_bytes(&self) -> usize {
-        if self.starts_tile_part { TILE_PART_HEADER_BYTES } else { 0 }
-    }
 }
 
 /// The code-blocks of one band of one precinct, in raster order: the leaves of two tag trees. Never empty.
@@ -90,14 +58,15 @@ pub struct Block {
     pub band: Band,
 }
 
-/// The tables are in the codestream's order, so a run of tiles owns a run of each.
+/// It holds no step sizes, so one plan serves all frames of a stream.
+///
+/// A run of tiles owns a run of each table. With one layer and no POC the tables are in the codestream's order.
+/// Otherwise [`CodingStyle::for_each_packet`] gives that order.
 #[derive(Debug)]
 pub struct Plan {
-    pub format: &'static Format,
-    pub size: Size,
-    pub coding: Coding,
-    pub mode: Mode,
-    pub wavelet: Wavelet,
+    pub image: Image,
+    /// The main header's.
+    pub style: Arc<CodingStyle>,
     pub tiles: Vec<Tile>,
     pub packets: Vec<Packet>,
     pub grids: Vec<BlockGrid>,
@@ -105,54 +74,50 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(format: &'static Format, size: Size, settings: &Settings, mode: Mode) -> Result<Plan, SettingError> {
-        Plan::with_coding(format, size, settings.resolve(format, size)?, mode)
+    /// `tile_styles` holds, by tile index, the styles that differ from the main header's.
+    pub fn from_header(header: &MainHeader, tile_styles: BTreeMap<usize, CodingStyle>) -> Result<Plan, PlanError> {
+        Plan::new(header.image.clone(), header.coding.clone(), tile_styles)
     }
 
-    pub fn with_coding(format: &'static Format, size: Size, coding: Coding, mode: Mode) -> Result<Plan, SettingError> {
-        let (tiles, packets, grids, blocks) = Default::default();
-        let wavelet = if mode == Mode::Lossless { Wavelet::Reversible } else { Wavelet::Irreversible };
-        let mut plan = Plan { format, size, coding, mode, wavelet, tiles, packets, grids, blocks };
-        let (tile, count) = (plan.coding.tile, plan.tile_grid());
-        for (x, y) in (Rect { x0: 0, y0: 0, x1: count.width, y1: count.height }).points() {
-            let (x0, y0) = (x * tile.width, y * tile.height);
-            let (x1, y1) = (size.width.min(x0 + tile.width), size.height.min(y0 + tile.height));
-            plan.add_tile(Rect { x0, y0, x1, y1 })?;
+    /// The limits that SIZ alone decides. A reader checks these before it reads the headers of tiles.
+    pub fn check_image(image: &Image) -> Result<(), PlanError> {
+        let size = image.area.size();
+        if size.width.max(size.height) > MAX_SIDE {
+            return Err(PlanError::TooLarge(size));
+        }
+        check_count(image, "components", image.components.len(), usize::from(u8::MAX) + 1)?;
+        check_count(image, "tile-components", image.tile_grid().area() * image.components.len(), MAX_TILE_COMPONENTS)
+    }
+
+    /// As [`Plan::from_header`], before the step sizes are known. All limits are checked before the tables are filled.
+    pub fn new(image: Image, style: CodingStyle, mut tile_styles: BTreeMap<usize, CodingStyle>) -> Result<Plan, PlanError> {
+        Plan::check_image(&image)?;
+        let (mut packets, mut blocks) = (0usize, 0usize);
+        for (index, area) in image.tiles().enumerate() {
+            let tile = TileGeometry { image: &image, coding: tile_styles.get(&index).unwrap_or(&style), area };
+            packets = packets.saturating_add(tile.precinct_count());
+            check_count(&image, "packets", packets, MAX_ITEMS)?;
+            blocks = blocks.saturating_add(tile.block_count());
+            check_count(&image, "code-blocks", blocks, MAX_ITEMS)?;
+        }
+
+        let mut plan = Plan {
+            tiles: Vec::with_capacity(image.tile_grid().area()),
+            packets: Vec::with_capacity(packets),
+            grids: Vec::new(),
+            blocks: Vec::with_capacity(blocks),
+            style: Arc::new(style),
+            image,
+        };
+        for (index, area) in plan.image.tiles().enumerate() {
+            plan.add_tile(area, tile_styles.remove(&index).map_or_else(|| plan.style.clone(), Arc::new));
         }
         Ok(plan)
     }
 
     /// The count of tiles across and down.
     pub fn tile_grid(&self) -> Size {
-        self.size.div_ceil(self.coding.tile)
-    }
-
-    pub fn has_colour_transform(&self) -> bool {
-        self.format.colour == Colour::Rgb
-    }
-
-    pub fn precision(&self) -> Precision {
-        let narrow = match self.mode {
-            Mode::Lossless => self.max_bit_planes() <= 16,
-            Mode::Lossy => self.format.depth <= 10,
-            Mode::FineLossy => self.format.depth <= 8,
-        };
-        if narrow { Precision::Narrow } else { Precision::Wide }
-    }
-
-    /// The fraction bits of a stored 9/7 LL coefficient.
-    pub fn fraction_bits(&self) -> u32 {
-        self.precision().range_bits() - self.format.depth
-    }
-
-    /// The most magnitude bit-planes (Mb) of any band, at any step size. The top one is spare.
-    pub fn max_bit_planes(&self) -> u32 {
-        match self.wavelet {
-            Wavelet::Reversible => {
-                self.format.depth + 3 + u32::from(self.has_colour_transform()) + u32::from(self.coding.levels > 5)
-            }
-            Wavelet::Irreversible => self.precision().range_bits(),
-        }
+        self.image.tile_grid()
     }
 
     pub fn packets_of(&self, tiles: &Range<usize>) -> Range<usize> {
@@ -166,76 +131,41 @@ impl Plan {
     /// The samples of all components in these tiles.
     pub fn samples_of(&self, tiles: &Range<usize>) -> usize {
         let samples = |tile: &Tile| -> usize {
-            self.format.components.iter().map(|c| tile.area.subsampled(c.subsampling).size().area()).sum()
+            self.image.components.iter().map(|c| tile.area.subsampled(c.subsampling).size().area()).sum()
         };
         self.tiles[tiles.clone()].iter().map(samples).sum()
     }
 
-    fn add_tile(&mut self, area: Rect) -> Result<(), SettingError> {
-        let sizes = &self.coding.precincts;
-        let components: Vec<_> =
-            self.format.components.iter().map(|c| PrecinctGrid { subsampling: c.subsampling, sizes }).collect();
-        self.check_count(
-            "packets",
-            components.iter().map(|grid| grid.count(area)).sum::<usize>() + self.packets.len(),
-        )?;
-
+    fn add_tile(&mut self, area: Rect, style: Arc<CodingStyle>) {
         let (first_packet, first_block) = (self.packets.len(), self.blocks.len());
-        let mut last_resolution = None;
-        for precinct in precincts_in_order(area, &components, self.coding.progression) {
-            let starts_tile_part = last_resolution
-                .replace(precinct.resolution)
-                .is_none_or(|last| self.coding.tile_part_for_each_resolution && last != precinct.resolution);
-            self.add_packet(area, precinct, starts_tile_part)?;
+        for precinct in (TileGeometry { image: &self.image, coding: &style, area }).precincts() {
+            self.add_packet(area, &style, precinct, self.packets.len() == first_packet);
         }
         let (packets, blocks) = (first_packet..self.packets.len(), first_block..self.blocks.len());
-        self.tiles.push(Tile { area, packets, blocks });
-        Ok(())
+        self.tiles.push(Tile { area, style, packets, blocks });
     }
 
-    fn add_packet(&mut self, tile: Rect, precinct: Precinct, starts_tile_part: bool) -> Result<(), SettingError> {
+    fn add_packet(&mut self, tile: Rect, style: &CodingStyle, precinct: Precinct, starts_tile_part: bool) {
         let (first_grid, first_block) = (self.grids.len(), self.blocks.len());
-        let component = tile.subsampled(self.format.components[precinct.component].subsampling);
-        let size = self.coding.precincts[precinct.resolution as usize];
-        let halving = u32::from(precinct.resolution > 0);
-        let size_in_band = Log2Size { x: size.x - halving, y: size.y - halving };
-        let block_size = self.coding.block.min(size_in_band);
-        for band in Band::of_resolution(precinct.resolution, self.coding.levels) {
-            let area = component.band(band).in_cell(size_in_band, precinct.x, precinct.y);
+        let Precinct { component, resolution, .. } = precinct;
+        let samples = tile.subsampled(self.image.components[component].subsampling);
+        let style = style.components.get(component);
+        let block_size = style.block_at(resolution);
+        for band in Band::of_resolution(resolution, style.levels()) {
+            let area = samples.band(band).in_cell(style.precinct_in_band(resolution), precinct.x, precinct.y);
             let cells = area.cells(block_size);
             if cells.is_empty() {
                 continue;
             }
-            self.check_count("code-blocks", self.blocks.len() + cells.size().area())?;
             self.grids.push(BlockGrid { first_block: self.blocks.len(), size: cells.size() });
-            let block =
-                |(x, y)| Block { area: area.in_cell(block_size, x, y), component: precinct.component as u8, band };
+            let block = |(x, y)| Block { area: area.in_cell(block_size, x, y), component: component as u8, band };
             self.blocks.extend(cells.points().map(block));
         }
         let (grids, blocks) = (first_grid..self.grids.len(), first_block..self.blocks.len());
-        self.packets.push(Packet { starts_tile_part, grids, blocks });
-        Ok(())
+        self.packets.push(Packet { precinct, starts_tile_part, grids, blocks });
     }
+}
 
-    fn check_count(&self, items: &str, count: usize) -> Result<(), SettingError> {
-        if count <= MAX_ITEMS {
-            return Ok(());
-        }
-        let Coding { block, tile, precincts, levels, .. } = &self.coding;
-        let precinct = precincts[*levels as usize];
-        let setting = format!(
-            "block-width={} block-height={} precinct-width={} precinct-height={} tile-width={} tile-height={}",
-            1 << block.x,
-            1 << block.y,
-            1 << precinct.x,
-            1 << precinct.y,
-            tile.width,
-            tile.height,
-        );
-        let Size { width, height } = self.size;
-        Err(SettingError::new(
-            setting,
-            format!("a frame has at most {MAX_ITEMS} {items}, and {width}x{height} has more"),
-        ))
-    }
+fn check_count(image: &Image, items: &'static str, count: usize, limit: usize) -> Result<(), PlanError> {
+    if count <= limit { Ok(()) } else { Err(PlanError::TooMany { items, limit, size: image.area.size() }) }
 }

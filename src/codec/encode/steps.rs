@@ -2,8 +2,10 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use super::geometry::{Band, Orientation, Size};
-use super::{Colour, Plan, Precision, Wavelet};
+use super::plan::{EncodePlan, Precision};
+use crate::codec::format::Colour;
+use crate::codec::geometry::{Band, Orientation, Size};
+use crate::codec::transform::Wavelet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tune {
@@ -101,7 +103,7 @@ pub struct Steps {
 
 impl Steps {
     /// A lossless plan has only one set of steps, whatever the other arguments.
-    pub fn new(plan: &Plan, qfactor: f64, tune: Tune) -> Steps {
+    pub fn new(plan: &EncodePlan, qfactor: f64, tune: Tune) -> Steps {
         match plan.wavelet {
             Wavelet::Reversible => {
                 let bit_planes = plan.max_bit_planes();
@@ -113,13 +115,13 @@ impl Steps {
     }
 
     /// JPEG's Qfactor for JPEG 2000, from the committee's white paper wg1n100430.
-    pub(super) fn base_step_for(qfactor: f64, plan: &Plan) -> f64 {
+    pub(in crate::codec) fn base_step_for(qfactor: f64, plan: &EncodePlan) -> f64 {
         let scale = if qfactor < 50.0 { 50.0 / qfactor } else { 2.0 * (1.0 - qfactor / 100.0) };
         let weight_power = ((scale / 0.06).ln() / (0.7f64 / 0.06).ln()).clamp(0.0, 1.0);
         0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << plan.format.depth) + FRAC_1_SQRT_2
     }
 
-    pub(super) fn lossy(plan: &Plan, base_step: f64, tune: Tune) -> Steps {
+    pub(in crate::codec) fn lossy(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
         let step = |component, band| signalled(plan, band, quality.step(plan, component, band), 1.0);
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
@@ -129,7 +131,7 @@ impl Steps {
     ///
     /// A picture that is decoded and coded again at a nearby base step then mostly meets its old steps, and loses
     /// nothing. The bands' ladders are staggered, so that the size never jumps by more than one band's share.
-    pub(super) fn on_ladders(plan: &Plan, base_step: f64, tune: Tune) -> Steps {
+    pub(in crate::codec) fn on_ladders(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
         // Fewer rungs to an octave hold still better over generations, and lose a little more in the first.
         let rungs = if tune == Tune::Psnr { 8.0 } else { 6.0 };
@@ -144,7 +146,7 @@ impl Steps {
     }
 
     /// Codes nothing at all, under the shortest header: the last resort of rate control.
-    pub(super) fn blank(plan: &Plan) -> Steps {
+    pub(in crate::codec) fn blank(plan: &EncodePlan) -> Steps {
         let range = 1 << plan.precision().range_bits();
         let step = |_, band| {
             let step = signalled(plan, band, f64::MAX, 1.0);
@@ -165,7 +167,7 @@ impl Steps {
         &bands[band.index(bands.len() as u32 / 3)]
     }
 
-    fn for_each_band(plan: &Plan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
+    fn for_each_band(plan: &EncodePlan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
         let bands = |component| Band::all(plan.coding.levels).map(|band| step(component, band)).collect();
         Steps { base_step: 0.0, guard_bits, components: (0..plan.format.components.len()).map(bands).collect() }
     }
@@ -180,7 +182,7 @@ const GOLDEN_RATIO: f64 = 1.618_034;
 const LOSSY_GUARD_BITS: u32 = 2;
 
 /// The nearest step that QCD can signal to `wanted`, which is in sample units.
-fn signalled(plan: &Plan, band: Band, wanted: f64, zero_bin_scale: f64) -> BandStep {
+fn signalled(plan: &EncodePlan, band: Band, wanted: f64, zero_bin_scale: f64) -> BandStep {
     let range_bits = plan.precision().range_bits();
     // ffmpeg blanks a band whose step is coarser than this.
     let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
@@ -210,7 +212,7 @@ impl Quality {
         Quality { base_step, weight_power, tune }
     }
 
-    fn step(&self, plan: &Plan, component: usize, band: Band) -> f64 {
+    fn step(&self, plan: &EncodePlan, component: usize, band: Band) -> f64 {
         // Alpha is weighted as luma is.
         let channel = component % 3;
         let weight = match self.tune {

@@ -1,13 +1,14 @@
-//! From a back end's packets to a whole codestream, as a rule without moving them.
+//! Assembles a codestream around a back end's packets, usually without copying them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::markers::{self, EOC, TilePartHeader};
-use super::{Plan, Steps};
+use super::headers::{self, TilePartHeader};
+use super::plan::EncodePlan;
+use super::steps::Steps;
+use crate::codec::syntax::markers::EOC;
+use crate::codec::syntax::{TILE_PART_HEADER_BYTES, TilePartId};
 
-/// SOT and SOD.
-pub const TILE_PART_HEADER_BYTES: usize = 14;
 /// What [`Codestream::boxed`] adds.
 pub const BOX_HEADER_BYTES: usize = 8;
 
@@ -30,8 +31,8 @@ pub struct Body {
 impl Body {
     pub const TAILROOM: usize = EOC.len();
 
-    pub fn headroom(plan: &Plan) -> usize {
-        (BOX_HEADER_BYTES + markers::most_leading_bytes(plan)).next_multiple_of(256)
+    pub fn headroom(plan: &EncodePlan) -> usize {
+        (BOX_HEADER_BYTES + headers::max_leading_bytes(plan)).next_multiple_of(256)
     }
 }
 
@@ -42,36 +43,36 @@ pub struct Codestream {
 }
 
 /// Where a tile-part's packets lie.
-struct Span {
+struct PacketRange {
     body: usize,
     bytes: Range<usize>,
 }
 
 impl Codestream {
     /// `bodies` cover the plan's tiles, in order.
-    pub fn assemble(plan: &Plan, mut bodies: Vec<Body>) -> Codestream {
-        let (headers, spans) = tile_parts(plan, bodies.iter().map(|body| &body.packet_lengths[..]));
+    pub fn assemble(plan: &EncodePlan, mut bodies: Vec<Body>) -> Codestream {
+        let (headers, ranges) = tile_parts(plan, bodies.iter().map(|body| &body.packet_lengths[..]));
         let mut leading = Vec::with_capacity(Body::headroom(plan));
-        markers::write_main_header(&mut leading, plan, &bodies[0].steps, &headers);
+        headers::write_main_header(&mut leading, plan, &bodies[0].steps, &headers);
 
         let fits_the_gaps = headers[1..].iter().all(|header| header.bytes.len() == TILE_PART_HEADER_BYTES);
         if bodies.len() == 1 && fits_the_gaps {
             let mut storage = bodies.swap_remove(0).storage;
             let bytes = (*storage).as_mut();
             let mut write_before = |end: usize, what: &[u8]| bytes[end - what.len()..end].copy_from_slice(what);
-            for (header, span) in headers.iter().zip(&spans) {
-                write_before(span.bytes.start, &header.bytes);
+            for (header, range) in headers.iter().zip(&ranges) {
+                write_before(range.bytes.start, &header.bytes);
             }
-            let first_tile_part = spans[0].bytes.start - headers[0].bytes.len();
-            let end = spans[spans.len() - 1].bytes.end + EOC.len();
+            let first_tile_part = ranges[0].bytes.start - headers[0].bytes.len();
+            let end = ranges[ranges.len() - 1].bytes.end + EOC.len();
             write_before(first_tile_part, &leading);
             write_before(end, &EOC);
             return Codestream { storage, range: first_tile_part - leading.len()..end };
         }
 
         let mut pieces: Vec<&[u8]> = vec![&[0; BOX_HEADER_BYTES], &leading];
-        for (header, span) in headers.iter().zip(spans) {
-            pieces.extend([&header.bytes, &(*bodies[span.body].storage).as_ref()[span.bytes]]);
+        for (header, range) in headers.iter().zip(ranges) {
+            pieces.extend([&header.bytes, &(*bodies[range.body].storage).as_ref()[range.bytes]]);
         }
         pieces.push(&EOC);
         let joined = pieces.concat();
@@ -79,9 +80,9 @@ impl Codestream {
     }
 
     /// The size that a whole picture's packets will have once assembled.
-    pub fn size(plan: &Plan, steps: &Steps, packet_lengths: &[u32]) -> usize {
+    pub fn size(plan: &EncodePlan, steps: &Steps, packet_lengths: &[u32]) -> usize {
         let (headers, mut leading) = (tile_parts(plan, [packet_lengths]).0, Vec::new());
-        markers::write_main_header(&mut leading, plan, steps, &headers);
+        headers::write_main_header(&mut leading, plan, steps, &headers);
         leading.len() + headers.iter().map(|header| header.length as usize).sum::<usize>() + EOC.len()
     }
 
@@ -108,8 +109,8 @@ impl AsMut<[u8]> for Codestream {
 }
 
 /// `bodies` gives the packet lengths of each.
-fn tile_parts<'a>(plan: &Plan, bodies: impl IntoIterator<Item = &'a [u32]>) -> (Vec<TilePartHeader>, Vec<Span>) {
-    let (mut headers, mut spans) = (Vec::new(), Vec::new());
+fn tile_parts<'a>(plan: &EncodePlan, bodies: impl IntoIterator<Item = &'a [u32]>) -> (Vec<TilePartHeader>, Vec<PacketRange>) {
+    let (mut headers, mut ranges) = (Vec::new(), Vec::new());
     let mut tiles = plan.tiles.iter().zip(0..=u16::MAX);
     for (body, mut lengths) in bodies.into_iter().enumerate() {
         let mut end = Body::headroom(plan);
@@ -121,10 +122,10 @@ fn tile_parts<'a>(plan: &Plan, bodies: impl IntoIterator<Item = &'a [u32]>) -> (
                 let own = lengths.split_off(..packets.len()).expect("a body holds whole tiles of its plan");
                 let start = end + TILE_PART_HEADER_BYTES;
                 end = start + own.iter().map(|&length| length as usize).sum::<usize>();
-                headers.push(TilePartHeader::new(plan, tile_index, index, count, own));
-                spans.push(Span { body, bytes: start..end });
+                headers.push(TilePartHeader::new(plan, TilePartId { tile: tile_index, index, count }, own));
+                ranges.push(PacketRange { body, bytes: start..end });
             }
         }
     }
-    (headers, spans)
+    (headers, ranges)
 }

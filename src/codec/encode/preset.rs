@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 
-use super::geometry::{Log2Size, Size};
-use super::settings::WHOLE_RESOLUTION;
-use super::{Coding, Colour, Format, Progression, SettingError};
+use super::coding::Coding;
+use crate::codec::format::{Colour, Format};
+use crate::codec::geometry::{Log2Size, Size};
+use crate::codec::syntax::{Progression, WHOLE_RESOLUTION};
+use crate::error::SettingError;
 
 const DEFAULT_LEVELS: u32 = 5;
 
@@ -103,15 +105,15 @@ impl Preset {
     }
 
     fn check_imf_coding(self, coding: &Coding, picture: Size) -> Result<(), SettingError> {
-        let most_levels = match picture.width.max(picture.height) {
+        let max_levels = match picture.width.max(picture.height) {
             ..=2048 => 5,
             2049..=4096 => 6,
             _ => 7,
         };
         self.require(
-            (1..=most_levels).contains(&coding.levels),
+            (1..=max_levels).contains(&coding.levels),
             format!("levels={}", coding.levels),
-            format!("needs 1 to {most_levels} levels at {}x{}", picture.width, picture.height),
+            format!("needs 1 to {max_levels} levels at {}x{}", picture.width, picture.height),
         )?;
         let (width, height) = (1 << coding.block.x, 1 << coding.block.y);
         self.require(matches!(width, 32 | 64 | 128), format!("block-width={width}"), "needs 32, 64 or 128")?;

@@ -1,35 +1,16 @@
 //! What the user asks for, and the checks that turn it into legal coding parameters.
 
-use std::fmt::Display;
+use super::coding::Coding;
+use super::preset::Preset;
+use crate::codec::format::Format;
+use crate::codec::geometry::{Log2Size, Size};
+use crate::codec::plan::MAX_SIDE;
+use crate::codec::syntax::{MAX_BLOCK_SAMPLES, MAX_LEVELS, MAX_TILES, Progression, WHOLE_RESOLUTION};
+use crate::error::SettingError;
 
-use super::geometry::{Log2Size, Size};
-use super::{Format, Preset};
-
-/// The widest and highest picture.
-pub const MAX_SIDE: u32 = 16_384;
-pub const MAX_LEVELS: u32 = 32;
 /// With more, OpenJPEG 2.5.0 returns wrong pixels, and no error, in the orders that go by position.
 /// One fewer already brings [`MAX_SIDE`] down to a single sample.
 const MAX_LEVELS_BY_POSITION: u32 = 15;
-const MAX_TILES: usize = 65_535;
-const MAX_BLOCK_SAMPLES: u32 = 4096;
-/// The precinct size that COD implies when it lists none.
-pub const WHOLE_RESOLUTION: Log2Size = Log2Size { x: 15, y: 15 };
-
-/// The values are those of COD.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Progression {
-    Lrcp,
-    Rlcp,
-    #[default]
-    Rpcl,
-    Pcrl,
-    Cprl,
-}
-
-impl Progression {
-    pub const ALL: [Progression; 5] = [Self::Lrcp, Self::Rlcp, Self::Rpcl, Self::Pcrl, Self::Cprl];
-}
 
 /// The properties that shape a codestream. `None` leaves the choice to the preset.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,36 +26,6 @@ pub struct Settings {
     /// 0 is the whole frame.
     pub tile_width: u32,
     pub tile_height: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{setting} is not allowed: {allowed}")]
-pub struct SettingError {
-    /// The properties at fault, with their values.
-    pub setting: String,
-    pub allowed: String,
-}
-
-impl SettingError {
-    pub fn new(setting: impl Display, allowed: impl Display) -> SettingError {
-        SettingError { setting: setting.to_string(), allowed: allowed.to_string() }
-    }
-}
-
-/// Legal coding parameters for pictures of one size.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Coding {
-    pub levels: u32,
-    pub block: Log2Size,
-    /// One size for each resolution, from the lowest up.
-    pub precincts: Vec<Log2Size>,
-    pub progression: Progression,
-    pub tile: Size,
-    pub tile_part_for_each_resolution: bool,
-    /// Whether to write TLM.
-    pub tile_part_lengths: bool,
-    /// Whether to write PLT.
-    pub packet_lengths: bool,
 }
 
 impl Settings {
