@@ -1,5 +1,6 @@
 //! The errors that every layer can return.
 
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +18,21 @@ pub enum Error {
         /// Whether CUDA can work again in this process.
         recoverable: bool,
     },
+}
+
+/// A property, or a combination of properties and input, that is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{setting} is not allowed: {allowed}")]
+pub struct SettingError {
+    /// The properties at fault, with their values.
+    pub setting: String,
+    pub allowed: String,
+}
+
+impl SettingError {
+    pub fn new(setting: impl Display, allowed: impl Display) -> SettingError {
+        SettingError { setting: setting.to_string(), allowed: allowed.to_string() }
+    }
 }
 
 /// Turns a panic into an error, so that the host's pipeline can still be shut down.

@@ -3,8 +3,8 @@
 mod element;
 mod factory;
 pub mod metrics;
+mod plugin;
 mod prefetch;
-mod rtp;
 
 // Private modules, which the `internals` feature opens to this project's own tests and benchmarks.
 #[cfg(not(feature = "internals"))]
@@ -42,7 +42,7 @@ pub mod workers;
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
     element::register(plugin)?;
-    rtp::register(plugin)
+    plugin::register(plugin)
 }
 
 /// Makes the elements available to a program that links this crate. Call it after `gst::init`.

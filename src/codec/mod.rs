@@ -17,8 +17,11 @@ pub use plan::{Block, BlockGrid, MAX_SIDE, Packet, Tile};
 pub use transform::Wavelet;
 
 // Short paths that the back ends and the element still use.
-pub use encode::{BOX_HEADER_BYTES, BandStep, Body, Codestream, Coding, EncodePlan as Plan, Mode, Precision, Preset, Quantiser, Settings, Steps, Storage, Tune};
 use encode::solver;
+pub use encode::{
+    BOX_HEADER_BYTES, BandStep, Body, Codestream, Coding, EncodePlan as Plan, Mode, Precision, Preset, Quantiser,
+    Settings, Steps, Storage, Tune,
+};
 pub use rate::{Cap, Quantisation};
 pub use syntax::{MAX_LEVELS, Progression};
 

@@ -90,7 +90,11 @@ impl Plan {
     }
 
     /// As [`Plan::from_header`], before the step sizes are known. All limits are checked before the tables are filled.
-    pub fn new(image: Image, style: CodingStyle, mut tile_styles: BTreeMap<usize, CodingStyle>) -> Result<Plan, PlanError> {
+    pub fn new(
+        image: Image,
+        style: CodingStyle,
+        mut tile_styles: BTreeMap<usize, CodingStyle>,
+    ) -> Result<Plan, PlanError> {
         Plan::check_image(&image)?;
         let (mut packets, mut blocks) = (0usize, 0usize);
         for (index, area) in image.tiles().enumerate() {

@@ -20,7 +20,6 @@ mod refusal;
 mod report;
 mod stream;
 mod timer;
-mod typefind;
 
 use gst::glib;
 use gst::prelude::*;
@@ -31,6 +30,5 @@ glib::wrapper! {
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     // Older JPEG 2000 decoders cannot read HT blocks, so `encodebin` should not prefer this encoder.
-    gst::Element::register(Some(plugin), "htj2kenc", gst::Rank::MARGINAL, Htj2kEnc::static_type())?;
-    typefind::register(plugin)
+    gst::Element::register(Some(plugin), "htj2kenc", gst::Rank::MARGINAL, Htj2kEnc::static_type())
 }

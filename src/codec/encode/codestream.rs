@@ -109,7 +109,10 @@ impl AsMut<[u8]> for Codestream {
 }
 
 /// `bodies` gives the packet lengths of each.
-fn tile_parts<'a>(plan: &EncodePlan, bodies: impl IntoIterator<Item = &'a [u32]>) -> (Vec<TilePartHeader>, Vec<PacketRange>) {
+fn tile_parts<'a>(
+    plan: &EncodePlan,
+    bodies: impl IntoIterator<Item = &'a [u32]>,
+) -> (Vec<TilePartHeader>, Vec<PacketRange>) {
     let (mut headers, mut ranges) = (Vec::new(), Vec::new());
     let mut tiles = plan.tiles.iter().zip(0..=u16::MAX);
     for (body, mut lengths) in bodies.into_iter().enumerate() {

@@ -18,4 +18,3 @@ pub struct Coding {
     /// Whether to write PLT.
     pub packet_lengths: bool,
 }
-

@@ -99,5 +99,8 @@ fn quantisation(wavelet: Wavelet, steps: &Steps) -> QuantisationStyle {
     let first = &steps.components[0];
     let others = steps.components.iter().enumerate().filter(|(_, bands)| *bands != first);
     let overrides = others.map(|(component, bands)| (component, signalled(bands))).collect();
-    QuantisationStyle { components: PerComponent { default: signalled(first), overrides }, roi_shifts: Default::default() }
+    QuantisationStyle {
+        components: PerComponent { default: signalled(first), overrides },
+        roi_shifts: Default::default(),
+    }
 }

@@ -8,7 +8,9 @@ use super::settings::Settings;
 use crate::codec::format::{Colour, Component, Format};
 use crate::codec::geometry::{Rect, Size};
 use crate::codec::plan::{Packet, Plan, PlanError};
-use crate::codec::syntax::{BlockStyle, CodingStyle, ComponentStyle, Image, ImageComponent, PerComponent, TILE_PART_HEADER_BYTES};
+use crate::codec::syntax::{
+    BlockStyle, CodingStyle, ComponentStyle, Image, ImageComponent, PerComponent, TILE_PART_HEADER_BYTES,
+};
 use crate::codec::transform::Wavelet;
 use crate::error::SettingError;
 
@@ -150,7 +152,12 @@ fn coding_style(format: &Format, coding: &Coding, wavelet: Wavelet) -> CodingSty
         may_use_sop: false,
         uses_eph: false,
         has_colour_transform: format.colour == Colour::Rgb,
-        components: PerComponent::uniform(ComponentStyle { block: coding.block, block_style: BlockStyle::HT, wavelet, precincts }),
+        components: PerComponent::uniform(ComponentStyle {
+            block: coding.block,
+            block_style: BlockStyle::HT,
+            wavelet,
+            precincts,
+        }),
     }
 }
 

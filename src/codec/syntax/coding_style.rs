@@ -226,7 +226,8 @@ impl CodingStyle {
 
     pub(super) fn write(&self, out: &mut Vec<u8>, components: usize) {
         let default = &self.components.default;
-        let flags = default.flags() | (u32::from(self.may_use_sop) * MAY_USE_SOP) | (u32::from(self.uses_eph) * USES_EPH);
+        let flags =
+            default.flags() | (u32::from(self.may_use_sop) * MAY_USE_SOP) | (u32::from(self.uses_eph) * USES_EPH);
         write_segment(out, COD, |out| {
             out.extend([flags as u8, self.progression as u8]);
             out.extend(self.layers.to_be_bytes());
@@ -241,7 +242,9 @@ impl CodingStyle {
             });
         }
         if !self.progression_changes.is_empty() {
-            write_segment(out, POC, |out| self.progression_changes.iter().for_each(|change| change.write(out, components)));
+            write_segment(out, POC, |out| {
+                self.progression_changes.iter().for_each(|change| change.write(out, components))
+            });
         }
     }
 }

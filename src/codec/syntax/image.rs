@@ -66,7 +66,9 @@ impl Image {
             out.extend(grid.into_iter().flat_map(u32::to_be_bytes));
             out.extend((self.components.len() as u16).to_be_bytes());
             for &ImageComponent { depth, signed, subsampling } in &self.components {
-                out.extend([u32::from(signed) << 7 | (depth - 1), subsampling.width, subsampling.height].map(|v| v as u8));
+                out.extend(
+                    [u32::from(signed) << 7 | (depth - 1), subsampling.width, subsampling.height].map(|v| v as u8),
+                );
             }
         });
     }
@@ -87,7 +89,12 @@ impl Image {
         let (area, origin, size) = (*area, *tile_origin, *tile_size);
         let column = move |x: u32| origin.0.saturating_add(x.saturating_mul(size.width)).clamp(area.x0, area.x1);
         let row = move |y: u32| origin.1.saturating_add(y.saturating_mul(size.height)).clamp(area.y0, area.y1);
-        Rect::of_size(grid).points().map(move |(x, y)| Rect { x0: column(x), y0: row(y), x1: column(x + 1), y1: row(y + 1) })
+        Rect::of_size(grid).points().map(move |(x, y)| Rect {
+            x0: column(x),
+            y0: row(y),
+            x1: column(x + 1),
+            y1: row(y + 1),
+        })
     }
 }
 

@@ -16,7 +16,10 @@ mod step_sizes;
 mod tile_part;
 
 pub use capabilities::{BlockCoders, Capabilities};
-pub use coding_style::{Progression, ProgressionChange, BlockStyle, CodingStyle, ComponentStyle, MAX_BLOCK_SAMPLES, MAX_LEVELS, WHOLE_RESOLUTION};
+pub use coding_style::{
+    BlockStyle, CodingStyle, ComponentStyle, MAX_BLOCK_SAMPLES, MAX_LEVELS, Progression, ProgressionChange,
+    WHOLE_RESOLUTION,
+};
 pub use error::SyntaxError;
 pub use image::{Image, ImageComponent, MAX_TILES};
 pub use main_header::MainHeader;
@@ -24,4 +27,6 @@ pub use per_component::PerComponent;
 pub use progression::{Precinct, TileGeometry};
 pub use segment::{Segment, Segments, write_segment};
 pub use step_sizes::{QuantisationStyle, StepKind, StepSize, StepSizes};
-pub use tile_part::{Headers, TILE_PART_HEADER_BYTES, TilePart, TilePartId, write_plt, write_tile_part_header, write_tlm};
+pub use tile_part::{
+    Headers, TILE_PART_HEADER_BYTES, TilePart, TilePartId, write_plt, write_tile_part_header, write_tlm,
+};

@@ -101,7 +101,12 @@ impl<'a> Fields<'a> {
         Ok(self.take(bytes)?.iter().fold(0, |value, &byte| value << 8 | u32::from(byte)))
     }
 
-    pub fn uint_in(&mut self, bytes: usize, field: &'static str, range: RangeInclusive<u32>) -> Result<u32, SyntaxError> {
+    pub fn uint_in(
+        &mut self,
+        bytes: usize,
+        field: &'static str,
+        range: RangeInclusive<u32>,
+    ) -> Result<u32, SyntaxError> {
         let value = self.uint(bytes)?;
         self.check(field, value, range)
     }
@@ -119,7 +124,13 @@ impl<'a> Fields<'a> {
             return Ok(value);
         }
         let (min, max) = range.into_inner();
-        Err(SyntaxError::OutOfRange { marker: self.marker, field, value: value.into(), min: min.into(), max: max.into() })
+        Err(SyntaxError::OutOfRange {
+            marker: self.marker,
+            field,
+            value: value.into(),
+            min: min.into(),
+            max: max.into(),
+        })
     }
 }
 

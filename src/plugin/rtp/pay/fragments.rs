@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::header::{Body, Colour, Kind, Main, Resync};
-use super::precincts::{PacketOrder, reorders_packets};
-use super::syntax::{Headers, Malformed, SOP_BYTES, starts_with_sop};
-use crate::codec::markers::EOC;
+use crate::codec::syntax::markers::{EOC, SOP_BYTES, starts_with_sop};
+use crate::codec::syntax::{Headers, SyntaxError};
+use crate::plugin::rtp::header::{Body, ColourCodes, Kind, MainFields, Resync};
+use crate::plugin::rtp::packet_order::{OrderCache, reorders_packets};
 
-/// The least room for a payload: SOP and the byte that a resync point names, and one to spare for EOC.
-pub const LEAST_ROOM: usize = SOP_BYTES + 2;
+/// The smallest payload size: SOP and the byte that a resync point names, and one to spare for EOC.
+pub const MIN_PAYLOAD_BYTES: usize = SOP_BYTES + 2;
 
 pub struct Fragment {
     pub bytes: Range<usize>,
@@ -18,43 +18,43 @@ pub struct Fragment {
 }
 
 /// Bytes that share no packet with their neighbours: a precinct's, or a tile-part's header.
-struct Span {
+struct Unit {
     bytes: Range<usize>,
     body: Body,
 }
 
 #[derive(Default)]
-pub struct Cutter {
-    order: PacketOrder,
+pub struct Fragmenter {
+    order: OrderCache,
 }
 
-impl Cutter {
-    /// No fragment is longer than `room`, which is at least [`LEAST_ROOM`].
+impl Fragmenter {
+    /// No fragment is longer than `max_payload`, which is at least [`MIN_PAYLOAD_BYTES`].
     pub fn cut(
         &mut self,
         bytes: &[u8],
         headers: &Headers,
-        colour: Option<Colour>,
-        room: usize,
-    ) -> Result<Vec<Fragment>, Malformed> {
+        colour: Option<ColourCodes>,
+        max_payload: usize,
+    ) -> Result<Vec<Fragment>, SyntaxError> {
         let end = headers.codestream_length(bytes)?;
         if bytes[end..].iter().any(|&padding| padding != 0) {
-            return Err(Malformed::Surplus);
+            return Err(SyntaxError::Surplus);
         }
-        let (order, mut spans) = self.precinct_spans(bytes, headers).unwrap_or_default();
-        match spans.last_mut() {
+        let (order, mut units) = self.precinct_units(bytes, headers).unwrap_or_default();
+        match units.last_mut() {
             Some(last) => last.bytes.end = end,
-            None => spans.push(Span { bytes: headers.length()..end, body: Body::default() }),
+            None => units.push(Unit { bytes: headers.length()..end, body: Body::default() }),
         }
 
-        let main = Main { order, colour, ..Main::default() };
-        let mut fragments = Vec::with_capacity(end / room + spans.len() + 2);
-        fragments.extend(pieces(0..headers.length(), room).map(|bytes| {
+        let main = MainFields { order, colour, ..MainFields::default() };
+        let mut fragments = Vec::with_capacity(end / max_payload + units.len() + 2);
+        fragments.extend(pieces(0..headers.length(), max_payload).map(|bytes| {
             let last = bytes.end == headers.length();
             Fragment { kind: Kind::Main { main, only: last && bytes.start == 0, last }, bytes, holds_end: false }
         }));
-        for Span { bytes, mut body } in spans {
-            fragments.extend(pieces(bytes, room).map(|bytes| {
+        for Unit { bytes, mut body } in units {
+            fragments.extend(pieces(bytes, max_payload).map(|bytes| {
                 let kind = Kind::Body(body);
                 body.resync = None;
                 Fragment { holds_end: bytes.end == end, bytes, kind }
@@ -70,18 +70,18 @@ impl Cutter {
         Ok(fragments)
     }
 
-    /// ORDH and the spans up to EOC, if PLT lists every packet and agrees with the other markers.
-    fn precinct_spans(&mut self, bytes: &[u8], headers: &Headers) -> Option<(u8, Vec<Span>)> {
+    /// ORDH and the units up to EOC, if PLT lists every packet and agrees with the other markers.
+    fn precinct_units(&mut self, bytes: &[u8], headers: &Headers) -> Option<(u8, Vec<Unit>)> {
         headers.first.packet_lengths().next()?;
-        let order = self.order.of(headers, bytes.len())?;
+        let order = self.order.get(headers, bytes.len())?;
         let mut packets = order.packets.iter();
-        let mut spans: Vec<Span> = Vec::with_capacity(packets.len());
+        let mut units: Vec<Unit> = Vec::with_capacity(packets.len());
         for (index, (part, end)) in headers.tile_parts(bytes).enumerate() {
             if reorders_packets(part.segments) || index > usize::from(u8::MAX) {
                 return None;
             }
             if index > 0 {
-                spans.push(Span { bytes: part.header.clone(), body: Body::default() });
+                units.push(Unit { bytes: part.header.clone(), body: Body::default() });
             }
             let (mut at, mut last_precinct) = (part.header.end, None);
             for length in part.packet_lengths() {
@@ -90,11 +90,11 @@ impl Cutter {
                 let position = if starts_with_sop(own) { SOP_BYTES } else { 0 };
                 own.get(position)?;
                 if last_precinct.replace(packet.precinct) == Some(packet.precinct) {
-                    spans.last_mut()?.bytes.end += length;
+                    units.last_mut()?.bytes.end += length;
                 } else {
                     let resync = Resync { position: position as u16, precinct: packet.precinct };
                     let (resync, layer) = ((packet.layer == 0).then_some(resync), packet.layer.min(7) as u8);
-                    spans.push(Span {
+                    units.push(Unit {
                         bytes: at..at + length,
                         body: Body { resolution: packet.resolution, layer, resync },
                     });
@@ -105,11 +105,11 @@ impl Cutter {
                 return None;
             }
         }
-        packets.next().is_none().then_some((order.signal(), spans))
+        packets.next().is_none().then_some((order.signal(), units))
     }
 }
 
-fn pieces(bytes: Range<usize>, room: usize) -> impl Iterator<Item = Range<usize>> {
+fn pieces(bytes: Range<usize>, max_payload: usize) -> impl Iterator<Item = Range<usize>> {
     let end = bytes.end;
-    bytes.step_by(room).map(move |start| start..end.min(start + room))
+    bytes.step_by(max_payload).map(move |start| start..end.min(start + max_payload))
 }

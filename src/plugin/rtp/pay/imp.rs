@@ -1,4 +1,4 @@
-//! `rtpj2ksclpay`
+//! The payloader's behaviour.
 
 use std::sync::{LazyLock, Mutex};
 
@@ -7,13 +7,13 @@ use gst::subclass::prelude::*;
 use gst_rtp::prelude::*;
 use gst_rtp::subclass::prelude::*;
 
-use super::CAT;
-use super::caps::{self, CLOCK_RATE, ENCODING_NAME, Source};
-use super::fragments::{Cutter, Fragment, LEAST_ROOM};
-use super::header::{HEADER_BYTES, Header};
-use super::syntax::{Headers, Malformed};
-use super::timing::{Pacer, Timed, Timeline};
+use super::fragments::{Fragment, Fragmenter, MIN_PAYLOAD_BYTES};
+use super::timing::{Pacer, PictureTiming, Timeline};
+use crate::codec::syntax::{Headers, SyntaxError};
 use crate::factory;
+use crate::plugin::rtp::caps::{self, CLOCK_RATE, ENCODING_NAME, InputCaps};
+use crate::plugin::rtp::header::{HEADER_BYTES, Header};
+use crate::plugin::rtp::logging::CAT;
 
 const BOTH_HEADERS_BYTES: usize = rtp_types::RtpPacket::MIN_RTP_PACKET_LEN + HEADER_BYTES;
 /// The packets in a buffer list. A default socket buffer holds about three such bursts.
@@ -22,10 +22,10 @@ const DEFAULT_PACING: f64 = 0.8;
 
 #[derive(Default)]
 struct State {
-    source: Source,
+    source: InputCaps,
     segment: gst::FormattedSegment<gst::ClockTime>,
     timeline: Timeline,
-    cutter: Cutter,
+    fragmenter: Fragmenter,
     parameters: Option<gst::Structure>,
     /// The extended sequence number of the last packet.
     last_sequence: Option<u32>,
@@ -96,7 +96,7 @@ impl ElementImpl for Payloader {
 
 impl RTPBasePayloadImpl for Payloader {
     fn set_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
-        self.state.lock().unwrap().source = caps.structure(0).map(Source::new).unwrap_or_default();
+        self.state.lock().unwrap().source = caps.structure(0).map(InputCaps::new).unwrap_or_default();
         // The parameters follow with the first codestream, since only that tells the depth.
         if !self.obj().src_pad().has_current_caps() {
             self.obj().set_outcaps(None)?;
@@ -114,7 +114,7 @@ impl RTPBasePayloadImpl for Payloader {
             );
             gst::FlowError::Error
         })?;
-        self.announce(parameters)?;
+        self.set_parameters(parameters)?;
 
         let (segment, share) = (self.state.lock().unwrap().segment.clone(), *self.pacing.lock().unwrap());
         let pacer = Pacer::new(&segment, picture, share, self.due_now());
@@ -154,16 +154,20 @@ impl RTPBasePayloadImpl for Payloader {
 }
 
 impl Payloader {
-    fn cut(&self, buffer: &gst::BufferRef, bytes: &[u8]) -> Result<(Vec<Fragment>, Timed, gst::Structure), Malformed> {
-        let room = (self.obj().mtu() as usize).saturating_sub(BOTH_HEADERS_BYTES).max(LEAST_ROOM);
+    fn cut(
+        &self,
+        buffer: &gst::BufferRef,
+        bytes: &[u8],
+    ) -> Result<(Vec<Fragment>, PictureTiming, gst::Structure), SyntaxError> {
+        let max_payload = (self.obj().mtu() as usize).saturating_sub(BOTH_HEADERS_BYTES).max(MIN_PAYLOAD_BYTES);
         let headers = Headers::parse(bytes)?;
-        let State { source, timeline, cutter, .. } = &mut *self.state.lock().unwrap();
-        let fragments = cutter.cut(bytes, &headers, source.colour(&headers.image), room)?;
+        let State { source, timeline, fragmenter, .. } = &mut *self.state.lock().unwrap();
+        let fragments = fragmenter.cut(bytes, &headers, source.colour(&headers), max_payload)?;
         let picture = timeline.place(buffer, source);
-        Ok((fragments, picture, source.parameters(&headers.image, picture.scan)))
+        Ok((fragments, picture, source.parameters(&headers, picture.scan)))
     }
 
-    fn announce(&self, parameters: gst::Structure) -> Result<(), gst::FlowError> {
+    fn set_parameters(&self, parameters: gst::Structure) -> Result<(), gst::FlowError> {
         if self.state.lock().unwrap().parameters.as_ref() == Some(&parameters) {
             return Ok(());
         }

@@ -1,15 +1,16 @@
-//! From packets, in the order in which they arrive, to codestreams.
+//! Assembles codestreams from packets, in their order of arrival.
 
 use std::collections::VecDeque;
 
-use super::conceal::{Damaged, Ending, Pieces};
-use super::header::{Colour, Header, Kind, Main, SEQUENCE_MASK, Scan};
-use super::precincts::PacketOrder;
-use super::syntax::{Headers, Image, Malformed, starts_codestream};
-use crate::codec::MAX_SIDE;
+use super::conceal::{Damaged, Ending, PrecinctRuns};
+use crate::codec::plan::MAX_SIDE;
+use crate::codec::syntax::markers::SIGNATURE;
+use crate::codec::syntax::{Headers, Image, SyntaxError};
+use crate::plugin::rtp::header::{ColourCodes, Header, Kind, MainFields, SEQUENCE_MASK, Scan};
+use crate::plugin::rtp::packet_order::OrderCache;
 
-/// A packet of one of the last so many codestreams is a straggler, and no new start of the sender.
-const REMEMBERED: usize = 64;
+/// A packet of one of this many latest codestreams is taken to be late, and not a restart of the sender.
+const RECENT_CODESTREAMS: usize = 64;
 /// Reused headers are read again for each codestream, however short that is.
 const MAX_REUSED_BYTES: usize = 1 << 16;
 const MAX_PIXELS: usize = MAX_SIDE as usize * MAX_SIDE as usize;
@@ -28,8 +29,9 @@ pub struct Packet<'a> {
 pub struct Picture {
     pub codestream: Vec<u8>,
     pub image: Image,
+    pub has_colour_transform: bool,
     pub scan: Scan,
-    pub colour: Option<Colour>,
+    pub colour: Option<ColourCodes>,
     pub pts: Option<gst::ClockTime>,
     pub concealed: bool,
 }
@@ -48,7 +50,7 @@ pub enum Dropped {
     #[error("the sender uses code-block caching, which is not supported")]
     Caching,
     #[error("{0}")]
-    Malformed(#[from] Malformed),
+    Syntax(#[from] SyntaxError),
 }
 
 pub type Outcome = Result<Picture, Dropped>;
@@ -69,9 +71,9 @@ struct Frame {
     identity: Identity,
     pts: Option<gst::ClockTime>,
     stage: Stage,
-    main: Main,
+    main: MainFields,
     bytes: Vec<u8>,
-    pieces: Pieces,
+    runs: PrecinctRuns,
     has_gap: bool,
 }
 
@@ -79,7 +81,7 @@ impl Frame {
     fn add(&mut self, kind: Kind, payload: &[u8], after_gap: bool, limit: usize) {
         if after_gap {
             self.has_gap = true;
-            self.pieces.end(self.bytes.len(), Ending::Gap);
+            self.runs.end(self.bytes.len(), Ending::Gap);
         }
         self.stage = match (self.stage, kind) {
             (Stage::TooLong(_), _) => return,
@@ -102,7 +104,7 @@ impl Frame {
         if let Kind::Body(body) = kind
             && let Some(resync) = body.resync.filter(|resync| usize::from(resync.position) < payload.len())
         {
-            self.pieces.start(resync.precinct, start, &payload[..resync.position.into()]);
+            self.runs.start(resync.precinct, start, &payload[..resync.position.into()]);
         }
     }
 }
@@ -113,14 +115,14 @@ struct Sender {
     /// The last codestreams begun, the latest at the back.
     recent: VecDeque<Identity>,
     /// The last headers, if the sender promises that they serve its other codestreams too.
-    reusable: Option<(Main, Vec<u8>)>,
+    reusable: Option<(MainFields, Vec<u8>)>,
 }
 
 #[derive(Default)]
 pub struct Assembler {
     sender: Option<Sender>,
     frame: Option<Frame>,
-    order: PacketOrder,
+    order: OrderCache,
     /// The length of the last codestream, as a guess at the next.
     last_length: usize,
 }
@@ -130,13 +132,13 @@ impl Assembler {
     pub fn push(&mut self, packet: &Packet, limit: usize, outcomes: &mut Vec<Outcome>) -> u32 {
         let Header { scan, sequence_high, kind } = packet.header;
         let identity = (packet.timestamp, scan);
-        let opening = opening(packet);
+        let codestream_start = codestream_start(packet);
         let sequence = u32::from(sequence_high) << 16 | u32::from(packet.sequence);
         let same_sender = self.sender.as_ref().filter(|sender| sender.ssrc == packet.ssrc);
         let lost = match same_sender.map(|sender| (sender, sequence.wrapping_sub(sender.next_sequence) & SEQUENCE_MASK))
         {
             Some((_, ahead)) if ahead <= SEQUENCE_MASK / 2 => ahead,
-            Some((sender, _)) if opening.is_none() || sender.recent.contains(&identity) => return 0,
+            Some((sender, _)) if codestream_start.is_none() || sender.recent.contains(&identity) => return 0,
             _ => {
                 outcomes.extend(self.finish(Ending::Gap));
                 self.sender = None;
@@ -145,7 +147,7 @@ impl Assembler {
         };
 
         let ends_the_last = |frame: &Frame| {
-            frame.identity != identity || (opening.is_some() && (frame.stage != Stage::Header || lost > 0))
+            frame.identity != identity || (codestream_start.is_some() && (frame.stage != Stage::Header || lost > 0))
         };
         if self.frame.as_ref().is_some_and(ends_the_last) {
             outcomes.extend(self.finish(Ending::Gap));
@@ -156,20 +158,20 @@ impl Assembler {
 
         if let Some(frame) = &mut self.frame {
             frame.add(kind, packet.payload, lost > 0, limit);
-        } else if opening.is_some() || sender.recent.back().is_some_and(|&last| last != identity) {
+        } else if codestream_start.is_some() || sender.recent.back().is_some_and(|&last| last != identity) {
             // Other packets are padding behind a codestream, or belong to one that began before we joined.
-            sender.recent.drain(..sender.recent.len().saturating_sub(REMEMBERED - 1));
+            sender.recent.drain(..sender.recent.len().saturating_sub(RECENT_CODESTREAMS - 1));
             sender.recent.push_back(identity);
             let frame = self.frame.insert(Frame {
                 identity,
                 pts: packet.pts,
                 stage: Stage::Header,
-                main: Main::default(),
+                main: MainFields::default(),
                 bytes: Vec::with_capacity((self.last_length + self.last_length / 8).min(limit)),
-                pieces: Pieces::default(),
+                runs: PrecinctRuns::default(),
                 has_gap: false,
             });
-            frame.add(kind, opening.unwrap_or(packet.payload), opening.is_none(), limit);
+            frame.add(kind, codestream_start.unwrap_or(packet.payload), codestream_start.is_none(), limit);
         }
         if packet.marker {
             outcomes.extend(self.finish(Ending::MarkerBit));
@@ -181,23 +183,23 @@ impl Assembler {
     pub fn finish(&mut self, ending: Ending) -> Option<Outcome> {
         let mut frame = self.frame.take()?;
         self.last_length = frame.bytes.len();
-        frame.pieces.end(frame.bytes.len(), ending);
+        frame.runs.end(frame.bytes.len(), ending);
         Some(restore(frame, ending, &mut self.sender.as_mut()?.reusable, &mut self.order))
     }
 }
 
 /// The payload from SOC on, if a codestream starts in this packet.
-fn opening<'a>(packet: &Packet<'a>) -> Option<&'a [u8]> {
+fn codestream_start<'a>(packet: &Packet<'a>) -> Option<&'a [u8]> {
     let Kind::Main { .. } = packet.header.kind else { return None };
     let padding = packet.payload.iter().position(|&byte| byte != 0)?;
-    Some(&packet.payload[padding..]).filter(|bytes| starts_codestream(bytes))
+    Some(&packet.payload[padding..]).filter(|bytes| bytes.starts_with(SIGNATURE))
 }
 
 fn restore(
     mut frame: Frame,
     ending: Ending,
-    reusable: &mut Option<(Main, Vec<u8>)>,
-    order: &mut PacketOrder,
+    reusable: &mut Option<(MainFields, Vec<u8>)>,
+    order: &mut OrderCache,
 ) -> Outcome {
     let has_own_headers = frame.stage == Stage::Body;
     let (main, headers) = match (frame.stage, &*reusable) {
@@ -221,12 +223,13 @@ fn restore(
         _ => Err(Dropped::BodyLost),
     };
     let conceal = || {
-        let (received, pieces) = (&frame.bytes[..], &frame.pieces);
-        let order = order.of(&headers, received.len()).filter(|order| order.signal() == main.order)?;
-        Damaged { headers: &headers, has_own_headers, received, pieces, has_gap }.conceal(order)
+        let (received, runs) = (&frame.bytes[..], &frame.runs);
+        let order = order.get(&headers, received.len()).filter(|order| order.signal() == main.order)?;
+        Damaged { headers: &headers, has_own_headers, received, runs, has_gap }.conceal(order)
     };
     let concealed = length.is_err().then(conceal).flatten();
-    let (header_length, image) = (headers.length(), headers.image);
+    let (header_length, has_colour_transform) = (headers.length(), headers.has_colour_transform());
+    let image = headers.image;
     if has_own_headers {
         let keep = main.reusable && header_length <= MAX_REUSED_BYTES;
         *reusable = keep.then(|| (main, frame.bytes[..header_length].to_vec()));
@@ -241,6 +244,7 @@ fn restore(
     Ok(Picture {
         codestream,
         image,
+        has_colour_transform,
         scan: frame.identity.1,
         colour: main.colour,
         pts: frame.pts,

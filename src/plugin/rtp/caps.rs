@@ -2,14 +2,17 @@
 
 use gst_video::{VideoColorMatrix, VideoColorPrimaries, VideoColorRange, VideoColorimetry, VideoTransferFunction};
 
-use super::header::{Colour, Scan};
-use super::syntax::Image;
+use super::header::{ColourCodes, Scan};
+use crate::codec::Colour;
+use crate::codec::syntax::{Headers, Image};
+use crate::plugin::common::codestream_caps::{BARE, Sampling, colour_label, field_rate_and_aspect};
 
 pub const ENCODING_NAME: &str = "JPEG2000-SCL";
 pub const CLOCK_RATE: u32 = 90_000;
 
 const RGB_MATRIX: u8 = 0;
 const UNSPECIFIED: u8 = 2;
+const UNKNOWN_RATE: gst::Fraction = gst::Fraction::from_integer(0);
 
 /// The values of the `pixel` parameter, with their sampling and their primaries, transfer and matrix.
 const PIXEL_FORMATS: [(&str, &str, [u8; 3]); 9] = [
@@ -35,8 +38,8 @@ pub fn codestreams_template() -> gst::Caps {
     "image/x-jpc, interlace-mode=alternate; image/x-jpc".parse().expect("legal caps")
 }
 
-fn narrow([primaries, transfer, matrix]: [u8; 3]) -> Colour {
-    Colour { primaries, transfer, matrix, full_range: false }
+fn narrow([primaries, transfer, matrix]: [u8; 3]) -> ColourCodes {
+    ColourCodes { primaries, transfer, matrix, full_range: false }
 }
 
 fn is_positive(rate: &gst::Fraction) -> bool {
@@ -46,29 +49,29 @@ fn is_positive(rate: &gst::Fraction) -> bool {
 /// A frame's duration, or a field's.
 pub fn picture_duration(framerate: Option<gst::Fraction>, scan: Scan) -> Option<gst::ClockTime> {
     let rate = framerate?;
-    let pictures = rate.numer() as u64 * u64::from(scan.pictures_a_frame());
+    let pictures = rate.numer() as u64 * u64::from(scan.pictures_per_frame());
     Some(gst::ClockTime::SECOND * rate.denom() as u64 / pictures)
 }
 
 /// What the payloader's input caps say.
 #[derive(Default)]
-pub struct Source {
+pub struct InputCaps {
     pub framerate: Option<gst::Fraction>,
     /// Whether each buffer is a field.
     pub has_fields: bool,
     pub top_first: Option<bool>,
     colorimetry: Option<VideoColorimetry>,
     /// Unknown without `sampling` and `colorspace`.
-    is_rgb: Option<bool>,
+    label: Option<Colour>,
     /// The colour fields can only describe components in the order R, G, B.
     is_bgr: bool,
 }
 
-impl Source {
-    pub fn new(caps: &gst::StructureRef) -> Source {
+impl InputCaps {
+    pub fn new(caps: &gst::StructureRef) -> InputCaps {
         let text = |name| caps.get::<&str>(name).ok();
         let is_bgr = text("sampling").is_some_and(|sampling| sampling.starts_with("BGR"));
-        Source {
+        InputCaps {
             framerate: caps.get("framerate").ok().filter(is_positive),
             has_fields: text("interlace-mode") == Some("alternate"),
             top_first: match text("field-order") {
@@ -77,26 +80,33 @@ impl Source {
                 _ => None,
             },
             colorimetry: text("colorimetry").and_then(|name| name.parse().ok()),
-            is_rgb: text("sampling").or(text("colorspace")).map(|name| name.contains("RGB")),
+            label: colour_label(caps),
             is_bgr,
         }
     }
 
-    pub fn colour(&self, image: &Image) -> Option<Colour> {
+    pub fn colour(&self, headers: &Headers) -> Option<ColourCodes> {
+        let (image, has_colour_transform) = (&headers.image, headers.has_colour_transform());
         if self.is_bgr || image.components.len() > 4 {
             return None;
         }
         let Some(colorimetry) = self.colorimetry else {
-            // A receiver that is told nothing takes full-size components for RGB.
-            let is_mistakable = self.is_rgb == Some(false) && sampling(image, None).starts_with("RGB");
-            return is_mistakable.then(|| narrow([UNSPECIFIED; 3]));
+            // Receivers differ in what they take unlabelled full-size components for, so the matrix tells them.
+            let is_ambiguous =
+                Sampling::of_codestream(image, has_colour_transform, Some(Colour::Rgb)).colour == Colour::Rgb;
+            return match self.label.filter(|_| is_ambiguous)? {
+                Colour::Rgb if has_colour_transform => None,
+                Colour::Rgb => Some(ColourCodes { full_range: true, ..narrow([UNSPECIFIED, UNSPECIFIED, RGB_MATRIX]) }),
+                _ => Some(narrow([UNSPECIFIED; 3])),
+            };
         };
-        let matrix = match (self.is_rgb, colorimetry.matrix().to_iso() as u8) {
-            (Some(true), _) => RGB_MATRIX,
-            (Some(false), RGB_MATRIX) => UNSPECIFIED,
-            (_, matrix) => matrix,
-        };
-        Some(Colour {
+        let matrix =
+            match (self.label.or(has_colour_transform.then_some(Colour::Rgb)), colorimetry.matrix().to_iso() as u8) {
+                (Some(Colour::Rgb), _) => RGB_MATRIX,
+                (Some(_), RGB_MATRIX) => UNSPECIFIED,
+                (_, matrix) => matrix,
+            };
+        Some(ColourCodes {
             primaries: colorimetry.primaries().to_iso() as u8,
             transfer: colorimetry.transfer().to_iso() as u8,
             matrix,
@@ -105,10 +115,11 @@ impl Source {
     }
 
     /// SDP's parameters are text, and so they are in caps.
-    pub fn parameters(&self, image: &Image, scan: Scan) -> gst::Structure {
-        let pixel = self.colour(image).and_then(|colour| {
-            let allowed = Colour { full_range: colour.full_range && colour.matrix != RGB_MATRIX, ..colour };
-            let own = (sampling(image, Some(colour)), allowed);
+    pub fn parameters(&self, headers: &Headers, scan: Scan) -> gst::Structure {
+        let image = &headers.image;
+        let pixel = self.colour(headers).and_then(|colour| {
+            let allowed = ColourCodes { full_range: colour.full_range && colour.matrix != RGB_MATRIX, ..colour };
+            let own = (sampling(image, headers.has_colour_transform(), Some(colour)).name(), allowed);
             PIXEL_FORMATS.iter().find(|&&(_, sampling, codes)| (sampling, narrow(codes)) == own)
         });
         let sample = [8, 10, 12, 16]
@@ -133,71 +144,60 @@ impl Source {
 
 /// What the depayloader's input caps add to the packets.
 #[derive(Clone, Copy, Default)]
-pub struct Session {
+pub struct SessionCaps {
     pub framerate: Option<gst::Fraction>,
     /// For a sender that leaves the colour fields empty.
-    colour: Option<Colour>,
+    colour: Option<ColourCodes>,
 }
 
-impl Session {
-    pub fn new(caps: &gst::StructureRef) -> Session {
+impl SessionCaps {
+    pub fn new(caps: &gst::StructureRef) -> SessionCaps {
         let text = |name| caps.get::<&str>(name).ok();
         let framerate = text("a-framerate").and_then(|rate| gst::Fraction::approximate_f64(rate.trim().parse().ok()?));
         let pixel = PIXEL_FORMATS.iter().find(|(name, ..)| text("pixel") == Some(name));
-        Session { framerate: framerate.filter(is_positive), colour: pixel.map(|&(.., codes)| narrow(codes)) }
+        SessionCaps { framerate: framerate.filter(is_positive), colour: pixel.map(|&(.., codes)| narrow(codes)) }
     }
 
     /// The picture is small enough for the integers of caps.
-    pub fn caps(&self, image: &Image, scan: Scan, colour: Option<Colour>) -> gst::Caps {
+    pub fn caps(
+        &self,
+        image: &Image,
+        has_colour_transform: bool,
+        scan: Scan,
+        colour: Option<ColourCodes>,
+    ) -> gst::Caps {
         let colour = colour.or(self.colour);
-        let sampling = sampling(image, colour);
-        let colorspace = match sampling {
-            "GRAYSCALE" => "GRAY",
-            "RGB" | "RGBA" => "sRGB",
-            _ => "sYUV",
-        };
+        let mut caps = sampling(image, has_colour_transform, colour).structure(BARE);
         let has_fields = scan != Scan::Progressive;
         let field_order = if scan.has_bottom_field_first() { "bottom-field-first" } else { "top-field-first" };
-        gst::Caps::builder("image/x-jpc")
-            .field("alignment", "frame")
-            .field("width", image.area.width() as i32)
-            .field("height", frame_height(image, scan) as i32)
-            .field("framerate", self.framerate.unwrap_or(gst::Fraction::new(0, 1)))
-            .field("interlace-mode", if has_fields { "alternate" } else { "progressive" })
-            .field_if("field-order", field_order, has_fields)
-            .field("sampling", sampling)
-            .field("colorspace", colorspace)
-            .field_if_some("colorimetry", colour.and_then(colorimetry))
-            .field("num-components", image.components.len() as i32)
-            .build()
+        caps.set("width", image.area.width() as i32);
+        caps.set("height", frame_height(image, scan) as i32);
+        caps.set("framerate", self.framerate.unwrap_or(UNKNOWN_RATE));
+        caps.set("interlace-mode", if has_fields { "alternate" } else { "progressive" });
+        caps.set_if("field-order", field_order, has_fields);
+        caps.set_if_some("colorimetry", colour.and_then(colorimetry));
+        caps.into()
     }
 
-    /// GStreamer's decoders and muxers know nothing of fields. For them, as from the encoder, a field is
-    /// a progressive picture of half the height at twice the rate.
-    pub fn adapt_fields(&self, caps: &mut gst::CapsRef, image: &Image, downstream: &gst::Caps) {
-        let names_fields = |offer: &gst::StructureRef| {
-            offer.has_field("interlace-mode") && caps.iter().any(|ours| ours.can_intersect(offer))
-        };
-        if downstream.is_any() || downstream.iter().any(names_fields) {
-            return;
-        }
-        let field_rate =
-            self.framerate.and_then(|rate| Some(gst::Fraction::new(rate.numer().checked_mul(2)?, rate.denom())));
+    /// The RFC carries no pixel aspect ratio, so the frame's pixels count as square.
+    pub fn label_fields_as_pictures(&self, caps: &mut gst::CapsRef, image: &Image) {
+        let of_field = |rate| field_rate_and_aspect(rate, gst::Fraction::new(1, 1));
+        let (rate, aspect) = self.framerate.and_then(of_field).or(of_field(UNKNOWN_RATE)).expect("0 can be doubled");
         for fields in caps.iter_mut() {
             fields.remove_field("field-order");
             fields.set("interlace-mode", "progressive");
             fields.set("height", image.area.height() as i32);
-            fields.set("framerate", field_rate.unwrap_or(gst::Fraction::new(0, 1)));
-            fields.set("pixel-aspect-ratio", gst::Fraction::new(1, 2));
+            fields.set("framerate", rate);
+            fields.set("pixel-aspect-ratio", aspect);
         }
     }
 }
 
 fn frame_height(image: &Image, scan: Scan) -> u64 {
-    u64::from(image.area.height()) * u64::from(scan.pictures_a_frame())
+    u64::from(image.area.height()) * u64::from(scan.pictures_per_frame())
 }
 
-fn colorimetry(colour: Colour) -> Option<String> {
+fn colorimetry(colour: ColourCodes) -> Option<String> {
     let range = if colour.full_range { VideoColorRange::Range0_255 } else { VideoColorRange::Range16_235 };
     let colorimetry = VideoColorimetry::new(
         range,
@@ -208,18 +208,11 @@ fn colorimetry(colour: Colour) -> Option<String> {
     (colour != narrow([UNSPECIFIED; 3])).then(|| colorimetry.to_string())
 }
 
-fn sampling(image: &Image, colour: Option<Colour>) -> &'static str {
-    let [luma, chroma, _, rest @ ..] = &image.components[..] else { return "GRAYSCALE" };
-    let is_rgb = image.has_colour_transform || colour.is_none_or(|colour| colour.matrix == RGB_MATRIX);
-    let (luma, chroma) = (luma.subsampling, chroma.subsampling);
-    match (chroma.width / luma.width, chroma.height / luma.height, is_rgb, rest.is_empty()) {
-        (2, 1, ..) => "YCbCr-4:2:2",
-        (2, 2, ..) => "YCbCr-4:2:0",
-        (4, 1, ..) => "YCbCr-4:1:1",
-        (4, 4, ..) => "YCbCr-4:1:0",
-        (.., true, true) => "RGB",
-        (.., true, false) => "RGBA",
-        (.., false, true) => "YCbCr-4:4:4",
-        (.., false, false) => "YCbCrA-4:4:4:4",
-    }
+fn sampling(image: &Image, has_colour_transform: bool, codes: Option<ColourCodes>) -> Sampling {
+    let label = codes.and_then(|codes| match codes.matrix {
+        RGB_MATRIX => Some(Colour::Rgb),
+        UNSPECIFIED => None,
+        _ => Some(Colour::YCbCr),
+    });
+    Sampling::of_codestream(image, has_colour_transform, label)
 }

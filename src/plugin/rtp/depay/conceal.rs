@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::precincts::{MAX_PACKETS, PacketOrder};
-use super::syntax::{Headers, SOP_BYTES, Segments, find_end, starts_with_sop};
-use crate::codec::markers::{EOC, EPH, PLM, PLT, SOC, SOD, TLM};
+use crate::codec::syntax::markers::{EOC, EPH, PLM, PLT, SOC, SOP_BYTES, TLM, find_eoc, starts_with_sop};
+use crate::codec::syntax::{Headers, Segments, TILE_PART_HEADER_BYTES, TilePartId, write_tile_part_header};
+use crate::plugin::rtp::packet_order::{MAX_PACKETS, PacketOrder};
 
 /// SOT, its length and tile 0. Packets never hold these bytes.
 const TILE_PART_START: [u8; 6] = [0xFF, 0x90, 0, 10, 0, 0];
@@ -19,7 +19,7 @@ pub enum Ending {
 }
 
 /// Bytes that arrived unbroken, from a resync point on.
-struct Piece {
+struct PrecinctRun {
     precinct: u32,
     bytes: Range<usize>,
     ending: Ending,
@@ -27,13 +27,13 @@ struct Piece {
 
 /// Where the resync points lie in the bytes received of one codestream.
 #[derive(Default)]
-pub struct Pieces {
-    ended: Vec<Piece>,
+pub struct PrecinctRuns {
+    ended: Vec<PrecinctRun>,
     /// A precinct, and its first byte.
     open: Option<(u32, usize)>,
 }
 
-impl Pieces {
+impl PrecinctRuns {
     /// A payload that was stored at `offset` holds the bytes `before`, and then a resync point.
     pub fn start(&mut self, precinct: u32, offset: usize, before: &[u8]) {
         // SOP comes before the resync point, but belongs to its packet.
@@ -44,11 +44,11 @@ impl Pieces {
     }
 
     pub fn end(&mut self, at: usize, ending: Ending) {
-        self.ended.extend(self.open.take().map(|(precinct, start)| Piece { precinct, bytes: start..at, ending }));
+        self.ended.extend(self.open.take().map(|(precinct, start)| PrecinctRun { precinct, bytes: start..at, ending }));
     }
 }
 
-impl Piece {
+impl PrecinctRun {
     /// The precinct's packets, if they are known to be all there.
     fn whole<'a>(&self, received: &'a [u8], listed_length: Option<usize>) -> Option<&'a [u8]> {
         let bytes = received.get(self.bytes.clone())?;
@@ -59,7 +59,7 @@ impl Piece {
         let length = next_tile_part.or_else(|| match self.ending {
             Ending::Gap => None,
             Ending::NextPrecinct => Some(bytes.len()),
-            Ending::MarkerBit => find_end(bytes),
+            Ending::MarkerBit => find_eoc(bytes),
         })?;
         (length > 0 && listed_length.is_none_or(|listed| listed == length)).then(|| &bytes[..length])
     }
@@ -71,7 +71,7 @@ pub struct Damaged<'a> {
     /// False if they are an earlier codestream's, whose PLT says nothing of this one.
     pub has_own_headers: bool,
     pub received: &'a [u8],
-    pub pieces: &'a Pieces,
+    pub runs: &'a PrecinctRuns,
     /// False if no sequence number is missing, so that only PLT can tell where the damage is.
     pub has_gap: bool,
 }
@@ -80,15 +80,15 @@ impl Damaged<'_> {
     /// A codestream of one tile-part. `None` if no precinct is whole, or the damage cannot be told apart.
     pub fn conceal(&self, order: &PacketOrder) -> Option<Vec<u8>> {
         let (style, layers) = (&order.style, usize::from(order.style.layers));
-        if !style.keeps_layers_together() || (layers > 1 && self.headers.first.count != 1) {
+        if !order.keeps_layers_together() || (layers > 1 && self.headers.first.id.count != 1) {
             return None;
         }
-        let pieces: HashMap<_, _> = self.pieces.ended.iter().map(|piece| (piece.precinct, piece)).collect();
-        if pieces.len() != self.pieces.ended.len() {
+        let runs: HashMap<_, _> = self.runs.ended.iter().map(|run| (run.precinct, run)).collect();
+        if runs.len() != self.runs.ended.len() {
             return None;
         }
         let mut empty = vec![0];
-        empty.extend(style.ends_packet_headers.then_some(EPH.to_be_bytes()).iter().flatten());
+        empty.extend(style.uses_eph.then_some(EPH.to_be_bytes()).iter().flatten());
         let empty = empty.repeat(layers);
 
         let mut listed = self.headers.first.packet_lengths().filter(|_| self.has_own_headers);
@@ -98,7 +98,7 @@ impl Damaged<'_> {
             if length.is_none() && !self.has_gap {
                 return None;
             }
-            packets.push(pieces.get(&precinct).and_then(|piece| piece.whole(self.received, length)));
+            packets.push(runs.get(&precinct).and_then(|run| run.whole(self.received, length)));
         }
         packets.iter().any(Option::is_some).then(|| self.join(packets.iter().map(|whole| whole.unwrap_or(&empty))))?
     }
@@ -108,16 +108,11 @@ impl Damaged<'_> {
         let mut out = Vec::with_capacity(self.headers.length() + data_bytes + EOC.len());
         out.extend(SOC.to_be_bytes());
         copy_all_but_lengths(&mut out, self.headers.main);
-        let tile_part = out.len();
-        out.extend(TILE_PART_START);
-        let length_field = out.len()..out.len() + 4;
-        // Psot, which follows below, and part 0 of 1.
-        out.extend([0, 0, 0, 0, 0, 1]);
-        copy_all_but_lengths(&mut out, self.headers.first.segments);
-        out.extend(SOD.to_be_bytes());
+        let mut segments = Vec::new();
+        copy_all_but_lengths(&mut segments, self.headers.first.segments);
+        let length = u32::try_from(TILE_PART_HEADER_BYTES + segments.len() + data_bytes).ok()?;
+        write_tile_part_header(&mut out, TilePartId { tile: 0, index: 0, count: 1 }, length, &segments);
         precincts.for_each(|bytes| out.extend_from_slice(bytes));
-        let length = u32::try_from(out.len() - tile_part).ok()?;
-        out[length_field].copy_from_slice(&length.to_be_bytes());
         out.extend(EOC);
         Some(out)
     }

@@ -91,14 +91,14 @@ impl Scan {
         matches!(self, Scan::BottomFieldFirst | Scan::TopFieldSecond)
     }
 
-    pub fn pictures_a_frame(self) -> u32 {
+    pub fn pictures_per_frame(self) -> u32 {
         if self == Scan::Progressive { 1 } else { 2 }
     }
 }
 
 /// Code points of ITU-T H.273.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Colour {
+pub struct ColourCodes {
     pub primaries: u8,
     pub transfer: u8,
     pub matrix: u8,
@@ -107,14 +107,14 @@ pub struct Colour {
 
 /// What all main packets of a codestream say alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Main {
+pub struct MainFields {
     /// ORDH. Above 0, every precinct starts with a signalled resync point.
     pub order: u8,
     /// R: the main header serves the sender's other codestreams too.
     pub reusable: bool,
     /// C: empty code-blocks stand for those of earlier frames.
     pub caching: bool,
-    pub colour: Option<Colour>,
+    pub colour: Option<ColourCodes>,
 }
 
 /// The first byte of a precinct's first packet header.
@@ -137,7 +137,7 @@ pub struct Body {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Main { main: Main, only: bool, last: bool },
+    Main { main: MainFields, only: bool, last: bool },
     Body(Body),
 }
 
@@ -154,7 +154,7 @@ impl Header {
     pub fn to_bytes(self) -> [u8; HEADER_BYTES] {
         let own = match self.kind {
             Kind::Main { main, only, last } => {
-                let colour = main.colour.map_or(0, |Colour { primaries, transfer, matrix, full_range }| {
+                let colour = main.colour.map_or(0, |ColourCodes { primaries, transfer, matrix, full_range }| {
                     S.put(true) | RANGE.put(full_range) | PRIMS.put(primaries) | TRANS.put(transfer) | MAT.put(matrix)
                 });
                 let place = MH.put(1 + u8::from(last) + u8::from(only));
@@ -179,13 +179,13 @@ impl Header {
                 (Kind::Body(Body { resolution: byte(RES), layer: byte(QUAL), resync }), 0)
             }
             place => {
-                let colour = flag(S).then(|| Colour {
+                let colour = flag(S).then(|| ColourCodes {
                     primaries: byte(PRIMS),
                     transfer: byte(TRANS),
                     matrix: byte(MAT),
                     full_range: flag(RANGE),
                 });
-                let main = Main { order: byte(ORDH), reusable: flag(R), caching: flag(C), colour };
+                let main = MainFields { order: byte(ORDH), reusable: flag(R), caching: flag(C), colour };
                 (Kind::Main { main, only: place == 3, last: place >= 2 }, usize::from(byte(XTRAC)))
             }
         };

@@ -1,4 +1,4 @@
-//! `rtpj2kscldepay`
+//! The depayloader's behaviour.
 
 use std::collections::HashSet;
 use std::mem::{self, Discriminant};
@@ -12,12 +12,13 @@ use gst_rtp::subclass::prelude::*;
 use gst_video::VideoBufferFlags;
 use gst_video::prelude::VideoBufferExt;
 
-use super::CAT;
 use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture};
-use super::caps::{self, Session, picture_duration};
 use super::conceal::Ending;
-use super::header::{Header, Scan};
 use crate::factory;
+use crate::plugin::common::codestream_caps::{BARE, knows_fields};
+use crate::plugin::rtp::caps::{self, SessionCaps, picture_duration};
+use crate::plugin::rtp::header::{Header, Scan};
+use crate::plugin::rtp::logging::CAT;
 
 const DEFAULT_MAX_FRAME_SIZE: u32 = 128 << 20;
 
@@ -46,10 +47,10 @@ impl Counts {
 
 struct State {
     max_frame_size: u32,
-    session: Session,
+    session: SessionCaps,
     assembler: Assembler,
     counts: Counts,
-    /// The bus hears of each reason once.
+    /// Each reason is posted once.
     reported: HashSet<Discriminant<Dropped>>,
 }
 
@@ -136,7 +137,7 @@ impl ElementImpl for Depayloader {
 
 impl RTPBaseDepayloadImpl for Depayloader {
     fn set_caps(&self, caps: &gst::Caps) -> Result<(), gst::LoggableError> {
-        self.state.lock().unwrap().session = caps.structure(0).map(Session::new).unwrap_or_default();
+        self.state.lock().unwrap().session = caps.structure(0).map(SessionCaps::new).unwrap_or_default();
         Ok(())
     }
 
@@ -156,7 +157,7 @@ impl RTPBaseDepayloadImpl for Depayloader {
             let packet = Packet { ssrc, sequence, timestamp, marker, pts: rtp.buffer().pts(), header, payload };
             counts.packets_lost += u64::from(assembler.push(&packet, *max_frame_size as usize, &mut outcomes));
         }
-        outcomes.into_iter().for_each(|outcome| self.deliver(outcome));
+        outcomes.into_iter().for_each(|outcome| self.handle_outcome(outcome));
         None
     }
 
@@ -165,7 +166,7 @@ impl RTPBaseDepayloadImpl for Depayloader {
             gst::EventType::FlushStop => self.state.lock().unwrap().assembler = Assembler::default(),
             gst::EventType::Eos => {
                 let last = self.state.lock().unwrap().assembler.finish(Ending::Gap);
-                last.into_iter().for_each(|outcome| self.deliver(outcome));
+                last.into_iter().for_each(|outcome| self.handle_outcome(outcome));
                 self.summarise();
             }
             _ => {}
@@ -173,14 +174,14 @@ impl RTPBaseDepayloadImpl for Depayloader {
         self.parent_handle_event(event)
     }
 
-    /// The base class would announce a gap in the video for each packet, though the frame most often comes out.
+    /// The base class would set_parameters a gap in the video for each packet, though the frame most often comes out.
     fn packet_lost(&self, _event: &gst::EventRef) -> bool {
         true
     }
 }
 
 impl Depayloader {
-    fn deliver(&self, outcome: Outcome) {
+    fn handle_outcome(&self, outcome: Outcome) {
         match outcome {
             Ok(picture) => self.push(picture),
             Err(reason) => self.report(reason),
@@ -188,13 +189,13 @@ impl Depayloader {
     }
 
     fn push(&self, picture: Picture) {
-        let Picture { codestream, image, scan, colour, pts, concealed } = picture;
+        let Picture { codestream, image, has_colour_transform, scan, colour, pts, concealed } = picture;
         let session = {
             let State { session, counts, .. } = &mut *self.state.lock().unwrap();
             *(if concealed { &mut counts.frames_concealed } else { &mut counts.frames_whole }) += 1;
             *session
         };
-        let (element, mut caps) = (self.obj(), session.caps(&image, scan, colour));
+        let (element, mut caps) = (self.obj(), session.caps(&image, has_colour_transform, scan, colour));
         let mut buffer = gst::Buffer::from_mut_slice(codestream);
         let frame = buffer.make_mut();
         frame.set_pts(pts);
@@ -206,7 +207,9 @@ impl Depayloader {
         if scan != Scan::Progressive {
             let field = if scan.is_top() { VideoBufferFlags::TOP_FIELD } else { VideoBufferFlags::BOTTOM_FIELD };
             frame.set_video_flags(field | VideoBufferFlags::INTERLACED);
-            session.adapt_fields(caps.make_mut(), &image, &element.src_pad().peer_query_caps(None));
+            if !knows_fields(&element.src_pad().peer_query_caps(None), BARE) {
+                session.label_fields_as_pictures(caps.make_mut(), &image);
+            }
         }
 
         if element.src_pad().current_caps().as_ref() != Some(&caps) {
@@ -218,12 +221,12 @@ impl Depayloader {
 
     fn report(&self, reason: Dropped) {
         gst::info!(CAT, imp = self, "Dropped a frame: {reason}");
-        let is_news = {
+        let is_first = {
             let State { counts, reported, .. } = &mut *self.state.lock().unwrap();
             counts.frames_dropped += 1;
             reported.insert(mem::discriminant(&reason))
         };
-        if is_news {
+        if is_first {
             gst::element_imp_warning!(self, gst::StreamError::Decode, ("Dropped a frame: {reason}"));
         }
     }

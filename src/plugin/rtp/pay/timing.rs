@@ -2,16 +2,16 @@
 
 use gst::ClockTime;
 
-use super::caps::{Source, picture_duration};
-use super::header::Scan;
+use crate::plugin::rtp::caps::{InputCaps, picture_duration};
+use crate::plugin::rtp::header::Scan;
 
 /// Past this, a still picture would trickle out.
-const LONGEST_SPREAD: ClockTime = ClockTime::from_mseconds(100);
+const MAX_SPREAD: ClockTime = ClockTime::from_mseconds(100);
 /// A frame can seem later than it is: just after a seek, or behind a sink's `ts-offset`, where each delay adds to the next.
-const LONGEST_DELAY: ClockTime = ClockTime::from_mseconds(200);
+const MAX_DELAY: ClockTime = ClockTime::from_mseconds(200);
 
 #[derive(Clone, Copy)]
-pub struct Timed {
+pub struct PictureTiming {
     pub scan: Scan,
     pub pts: Option<ClockTime>,
     pub duration: Option<ClockTime>,
@@ -20,13 +20,13 @@ pub struct Timed {
 /// Gives each buffer its place in the scan, and a time where upstream has left that out.
 #[derive(Default)]
 pub struct Timeline {
-    last: Option<Timed>,
+    last: Option<PictureTiming>,
     /// The last time that upstream gave, and the count of pictures since.
     anchor: (ClockTime, u64),
 }
 
 impl Timeline {
-    pub fn place(&mut self, buffer: &gst::BufferRef, source: &Source) -> Timed {
+    pub fn place(&mut self, buffer: &gst::BufferRef, source: &InputCaps) -> PictureTiming {
         let scan = self.scan(buffer, source);
         let repeats_first_field = scan.is_second_field() && self.last.is_some_and(|last| last.pts == buffer.pts());
         if let Some(pts) = buffer.pts().filter(|_| !repeats_first_field) {
@@ -38,10 +38,10 @@ impl Timeline {
         let pts = elapsed.map(|elapsed| origin.saturating_add(elapsed)).or(buffer.pts());
         let since_last = || pts?.checked_sub(self.last?.pts?);
         let duration = [buffer.duration(), period].into_iter().flatten().min().or_else(since_last);
-        *self.last.insert(Timed { scan, pts, duration })
+        *self.last.insert(PictureTiming { scan, pts, duration })
     }
 
-    fn scan(&self, buffer: &gst::BufferRef, source: &Source) -> Scan {
+    fn scan(&self, buffer: &gst::BufferRef, source: &InputCaps) -> Scan {
         use gst_video::VideoBufferFlags as Flags;
         if !source.has_fields {
             return Scan::Progressive;
@@ -69,14 +69,14 @@ impl<'a> Pacer<'a> {
     /// `due_now` is in running time.
     pub fn new(
         segment: &'a gst::FormattedSegment<ClockTime>,
-        picture: Timed,
+        picture: PictureTiming,
         share: f64,
         due_now: Option<ClockTime>,
     ) -> Option<Pacer<'a>> {
-        let spread = ClockTime::from_nseconds((picture.duration?.min(LONGEST_SPREAD).nseconds() as f64 * share) as u64);
+        let spread = ClockTime::from_nseconds((picture.duration?.min(MAX_SPREAD).nseconds() as f64 * share) as u64);
         // A late picture starts from now, or all its packets would be overdue and leave at once.
         let on_time = segment.to_running_time(picture.pts?)?;
-        let start = due_now.unwrap_or_default().clamp(on_time, on_time.saturating_add(LONGEST_DELAY));
+        let start = due_now.unwrap_or_default().clamp(on_time, on_time.saturating_add(MAX_DELAY));
         (!spread.is_zero()).then_some(Pacer { segment, start, spread })
     }
 

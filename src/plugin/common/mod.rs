@@ -1,0 +1,3 @@
+//! What several elements share.
+
+pub mod codestream_caps;
