@@ -7,8 +7,10 @@ pub mod encode;
 mod format;
 pub mod geometry;
 pub mod ht;
+#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "some of it is only for decoding"))]
 pub mod plan;
 pub mod rate;
+#[cfg_attr(not(feature = "internals"), allow(dead_code, unused_imports, reason = "some of it is only for decoding"))]
 pub mod syntax;
 pub mod transform;
 

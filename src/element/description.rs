@@ -5,9 +5,9 @@ use gst_video::prelude::*;
 use gst_video::{VideoFieldOrder, VideoInfo};
 
 use super::Htj2kEnc;
-use super::caps::{BOXED, coded};
 use super::layout::{Layout, Scan};
 use super::logging::CAT;
+use crate::plugin::common::codestream_caps::{self, BOXED, field_rate_and_aspect};
 
 const INTERLACE_MODE: &str = "interlace-mode";
 
@@ -21,7 +21,7 @@ pub struct Description {
 
 impl Description {
     pub fn new(layout: &Layout, input: &gst::StructureRef) -> Description {
-        let (mut labels, info) = (coded(layout.format), layout.info.clone());
+        let (mut labels, info) = (codestream_caps::labels(layout.format), layout.info.clone());
         for name in ["mastering-display-info", "content-light-level"] {
             if let Ok(value) = input.value(name) {
                 labels.make_mut().set_value(name, value.clone());
@@ -52,9 +52,7 @@ impl Description {
         let wanted = downstream.iter().find_map(|offer| self.labels.iter().find(|label| label.can_intersect(offer)));
         let label = wanted.or(self.labels.structure(0)).ok_or(gst::FlowError::NotNegotiated)?;
 
-        let alternate = gst::Structure::builder(label.name()).field(INTERLACE_MODE, "alternate").build();
-        let knows_fields = downstream.is_any()
-            || downstream.iter().any(|offer| offer.has_field(INTERLACE_MODE) && offer.can_intersect(&alternate));
+        let knows_fields = codestream_caps::knows_fields(&downstream, label.name());
         let mut state = element.set_output_state(label.to_owned().into(), None)?;
         state.set_info(self.fields_as_pictures.as_ref().filter(|_| !knows_fields).unwrap_or(&self.info).clone());
         // If downstream refuses, the base class asks again at the next frame, and fails that.
@@ -67,10 +65,10 @@ impl Description {
 
 /// Half the height at twice the rate, in the frame's shape.
 fn fields_as_pictures(Layout { info, picture, .. }: &Layout) -> Option<VideoInfo> {
-    let (fps, par) = (info.fps(), info.par());
+    let (fps, par) = field_rate_and_aspect(info.fps(), info.par())?;
     VideoInfo::builder(info.format(), picture.width, picture.height)
-        .fps((fps.numer().checked_mul(2)?, fps.denom()))
-        .par((par.numer(), par.denom().checked_mul(2)?))
+        .fps(fps)
+        .par(par)
         .colorimetry(&info.colorimetry())
         .chroma_site(info.chroma_site())
         .build()
