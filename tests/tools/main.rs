@@ -9,6 +9,7 @@ mod failures;
 mod files;
 mod media;
 mod process;
+mod profiles;
 mod recorder;
 #[path = "../element/rig.rs"]
 mod rig;
