@@ -51,6 +51,8 @@ fn a_property_value_out_of_range() {
         ),
         ("audiotestsrc volume=1.5 ! fakesink", "volume=1.5 is out of range: it runs from 0 to 1"),
         ("videotestsrc ! htj2kenc qfactor=101 ! fakesink", "qfactor=101"),
+        ("videotestsrc ! htj2kenc bitrate=-1 ! fakesink", "bitrate=-1 is out of range"),
+        ("videotestsrc ! htj2kenc bitrate=4294967297 ! fakesink", "bitrate=4294967297 is out of range"),
         ("videotestsrc ! htj2kenc levels=33 ! fakesink", "levels=33"),
         ("videotestsrc ! htj2kenc pipeline-depth=0 ! fakesink", "pipeline-depth=0"),
     ];
