@@ -14,6 +14,15 @@
 #include <thread>
 #include <vector>
 
+// Exits unless a CUDA or nvJPEG2000 call returns 0.
+#define CHECK(call)                                      \
+    do {                                                 \
+        if (int e = (call)) {                            \
+            fprintf(stderr, "%s: error %d\n", #call, e); \
+            exit(1);                                     \
+        }                                                \
+    } while (0)
+
 inline std::vector<uint8_t> read_file(const std::string& path) {
     std::ifstream in(path, std::ios::binary | std::ios::ate);
     std::vector<uint8_t> bytes(in ? size_t(in.tellg()) : 0);

@@ -6,14 +6,6 @@
 #include <memory>
 #include "bench.h"
 
-#define CHECK(call)                                      \
-    do {                                                 \
-        if (int e = (call)) {                            \
-            fprintf(stderr, "%s: error %d\n", #call, e); \
-            exit(1);                                     \
-        }                                                \
-    } while (0)
-
 struct Encoder {
     const Clip& clip;
     nvjpeg2kEncoder_t handle;
