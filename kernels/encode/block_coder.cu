@@ -24,7 +24,7 @@ struct alignas(16) Buffers {
     u32 events[2 * WARP];
 };
 
-static_assert(sizeof(Buffers) == 4272, "CODER_BUFFER_BYTES in src/cuda/abi.rs");
+static_assert(sizeof(Buffers) == 4272, "CODER_BUFFER_BYTES in src/cuda/encode/abi.rs");
 
 // A quad's samples go out column by column.
 INLINE void put_magsgn(u32* words, u32 position, const QuadCode<u32>& quad) {

@@ -6,6 +6,8 @@ struct CoderLaunch {
     u32 ring_entries;
 };
 
+static_assert(sizeof(CoderLaunch) == 4, "as in src/cuda/encode/abi.rs");
+
 // Dynamic shared memory holds the codeword table, and then for each warp its buffers and its ring, zeroed.
 template <class Packed2> struct WarpMemory {
     const u16* codewords;

@@ -13,6 +13,8 @@ struct alignas(8) RowSample {
     u16 events, ones;
 };
 
+static_assert(sizeof(RowSample) == 8, "as in src/cuda/encode/abi.rs");
+
 template <class Packed2> INLINE void sample_block(const Tables& tables, const CoderLaunch& launch) {
     const Part part = tables.part(blockIdx.y);
     const u32 place = blockIdx.x * (blockDim.x / WARP) + warp_index(), period = part.sampling_period;

@@ -1,4 +1,4 @@
-// The structures that the host passes to the kernels. src/cuda/abi.rs has the same structures, and explains each field.
+// The structures that the host passes to the kernels. src/cuda/encode/abi.rs has the same structures, and explains each field.
 #pragma once
 #include "common/primitives.cuh"
 
@@ -78,3 +78,9 @@ struct Tables {
     INLINE Block block(u32 index) const { return load<Block>(blocks, index); }
     INLINE Packet packet(u32 index) const { return load<Packet>(packets, index); }
 };
+
+static_assert(sizeof(Channel) == 44 && sizeof(Source) == 288 && sizeof(Level) == 96, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(Block) == 32 && sizeof(Grid) == 20 && sizeof(Packet) == 32, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(Band) == 28 && sizeof(Part) == 144 && sizeof(Tables) == 80, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(SegmentLengths) == 8 && sizeof(PacketPlace) == 12, "as in src/cuda/encode/abi.rs");
+static_assert(STAGES * sizeof(u64) == 40, "Cycles in src/cuda/encode/abi.rs");

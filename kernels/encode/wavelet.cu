@@ -14,6 +14,8 @@ struct WaveletLaunch {
     u32 level, levels, components, strips_across, strip_row_pairs;
 };
 
+static_assert(sizeof(WaveletLaunch) == 20, "as in src/cuda/encode/abi.rs");
+
 constexpr i32 INNER_LANES = WARP - 2;
 constexpr i32 PREFETCH_ROWS = 8;
 

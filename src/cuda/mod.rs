@@ -1,107 +1,59 @@
-//! The CUDA back end. It turns a plan into tables, and the kernels in kernels/ carry them out.
+//! The CUDA back end. docs/contributing/gpu.md explains its design.
+//!
+//! `encode` turns a plan into tables and kernel launches. All else here is independent of the direction.
 
-mod abi;
-mod cache;
-mod codes;
+mod device;
 mod driver;
-mod forecast;
-mod gate;
-mod graphs;
-mod layout;
-mod link;
-mod mailbox;
-mod output;
-mod packing;
-mod program;
-mod run;
-mod script;
-mod slot;
-mod sources;
-mod staging;
+mod encode;
+mod job;
+mod launch;
+mod registry;
 mod timeline;
-mod upload;
-mod wait;
+mod transfer;
 mod workspace;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use device::Device;
 pub use driver::{Gpu, Pinned};
+use workspace::{Reservation, WorkspaceSize};
 
-use crate::codec::Plan;
-use crate::engine::{Backend, Batch, Demand, EncodeError, Hardware, MemoryUse, Prepared, Slot};
-use crate::task::encode::Encode;
+use crate::engine::{Hardware, MemoryUse};
 use crate::workers::lock;
-use driver::Stream;
-use gate::Gate;
-use layout::Layout;
-use link::Link;
-use output::OutputPool;
-use program::Program;
+
+type Result<T> = std::result::Result<T, crate::error::Error>;
+
+/// The bytes of a kernel's widest load. Rows and tables are aligned to it.
+const UNIT: u64 = 16;
 
 /// A batch of this many samples for each multiprocessor is long beside its launches and its serial kernels.
-const SAMPLES_A_MULTIPROCESSOR: usize = 250_000;
+const SAMPLES_PER_MULTIPROCESSOR: usize = 250_000;
 
-pub struct CudaBackend(Arc<Shared>);
-
-/// What an encoder's slots have in common.
-struct Shared {
-    gpu: Arc<Gpu>,
-    /// The most threads that stage ordinary memory, or 0 for no limit.
-    threads: usize,
-    programs: Mutex<Vec<CachedProgram>>,
-    output: OutputPool,
-    gate: Arc<Gate>,
-    uplink: Link,
-    downlink: Link,
-    slots: AtomicUsize,
-    device_bytes: AtomicU64,
-    host_bytes: AtomicU64,
+/// Asserts the sizes of structures that kernels read. The kernels' sources assert the same numbers.
+macro_rules! assert_sizes {
+    ($($type:ty = $bytes:literal),+ $(,)?) => { $(const _: () = assert!(size_of::<$type>() == $bytes);)+ };
 }
+use assert_sizes;
 
-struct CachedProgram {
-    plan: Weak<Plan>,
-    counts_cycles: bool,
-    program: Arc<Program>,
+/// One element's use of a GPU.
+pub struct CudaBackend(Arc<Channel>);
+
+/// What an element's batches have in common.
+pub struct Channel {
+    device: Arc<Device>,
+    /// The most threads that stage pageable memory, or 0 for no limit.
+    threads: usize,
+    /// The pinned bytes in this channel's output buffers.
+    output_bytes: Arc<AtomicUsize>,
+    reservation: Mutex<Option<Arc<Reservation>>>,
 }
 
 impl CudaBackend {
     pub fn new(gpu: Arc<Gpu>, threads: usize) -> CudaBackend {
-        let (programs, output, uplink, downlink, slots, device_bytes, host_bytes) = Default::default();
-        let gate = Gate::of_gpu(gpu.ordinal());
-        CudaBackend(Arc::new(Shared {
-            gpu,
-            threads,
-            programs,
-            output,
-            gate,
-            uplink,
-            downlink,
-            slots,
-            device_bytes,
-            host_bytes,
-        }))
-    }
-}
-
-impl Shared {
-    /// The batch's program, and whether it had to be built.
-    fn program(&self, stream: &Stream, batch: &Batch) -> Result<(Arc<Program>, bool), EncodeError> {
-        let (plan, counts_cycles) = (Arc::downgrade(&batch.plan), batch.profile_stages);
-        let mut programs = lock(&self.programs);
-        if let Some(cached) =
-            programs.iter().find(|cached| cached.plan.ptr_eq(&plan) && cached.counts_cycles == counts_cycles)
-        {
-            return Ok((cached.program.clone(), false));
-        }
-        // Built before the old ones go, which keeps the kernels loaded.
-        let program = Arc::new(Program::new(&self.gpu, stream, &batch.plan, counts_cycles)?);
-        self.device_bytes.fetch_add(program.device_bytes() as u64, Ordering::Relaxed);
-        for stale in programs.extract_if(.., |cached| cached.plan.strong_count() == 0) {
-            self.device_bytes.fetch_sub(stale.program.device_bytes() as u64, Ordering::Relaxed);
-        }
-        programs.push(CachedProgram { plan, counts_cycles, program: program.clone() });
-        Ok((program, true))
+        let device = Device::of(gpu);
+        device.channels.fetch_add(1, Relaxed);
+        CudaBackend(Arc::new(Channel { device, threads, output_bytes: Arc::default(), reservation: Mutex::default() }))
     }
 }
 
@@ -115,36 +67,37 @@ impl Hardware for CudaBackend {
     }
 
     fn device(&self) -> String {
-        self.0.gpu.name().into()
-    }
-
-    fn default_budget(&self) -> u64 {
-        self.0.gpu.memory_bytes() / 4
+        self.0.device.gpu.name().into()
     }
 
     fn samples_to_fill(&self) -> usize {
-        self.0.gpu.multiprocessors() as usize * SAMPLES_A_MULTIPROCESSOR
+        self.0.device.gpu.multiprocessors as usize * SAMPLES_PER_MULTIPROCESSOR
     }
 
+    fn default_budget(&self) -> u64 {
+        self.0.device.gpu.memory_bytes / 4
+    }
+
+    /// An equal share of what all channels hold, so that their figures add up to the total.
     fn memory_use(&self) -> MemoryUse {
-        let Shared { device_bytes, host_bytes, output, .. } = &*self.0;
-        let host = host_bytes.load(Ordering::Relaxed) + output.pinned_bytes() as u64;
-        MemoryUse { device: device_bytes.load(Ordering::Relaxed), host }
+        let Device { gpu, channels, .. } = &*self.0.device;
+        let share = |total: &AtomicUsize| total.load(Relaxed).div_ceil(channels.load(Relaxed)) as u64;
+        MemoryUse { device: share(&gpu.device_bytes), host: share(&gpu.pinned_bytes) }
     }
 }
 
-impl Backend<Encode> for CudaBackend {
-    fn bytes_per_tile(&self, plan: &Plan, _: bool) -> u64 {
-        workspace::bytes_per_tile(plan, &Layout::new(plan).0)
-    }
-
-    fn prepare(&self, _: &Arc<Plan>, _: Demand) -> Result<Arc<dyn Prepared<Encode>>, EncodeError> {
-        Ok(self.0.clone())
+impl Channel {
+    /// Makes room for `slots` batches of `size`, in place of the plan before. An engine runs one plan at a time.
+    fn reserve(&self, size: WorkspaceSize, slots: usize) -> Result<()> {
+        let mut reservation = lock(&self.reservation);
+        *reservation = None;
+        *reservation = Some(self.device.workspaces.reserve(&self.device, size, slots)?);
+        Ok(())
     }
 }
 
-impl Prepared<Encode> for Shared {
-    fn new_slot(self: Arc<Self>) -> Result<Box<dyn Slot<Encode>>, EncodeError> {
-        Ok(Box::new(slot::CudaSlot::new(self)?))
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.device.channels.fetch_sub(1, Relaxed);
     }
 }

@@ -1,126 +1,178 @@
-//! Lays a batch out in a slot's one block of GPU memory.
+//! A GPU's workspaces, which the batches of all channels lease, first come first served.
+//!
+//! Freeing device memory waits for every stream. So the pool is sized when a channel is set up, and is left
+//! alone while frames flow. All its workspaces have one size, that of the largest batch of any channel.
 
-use std::ops::Range;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
 
-use super::abi::{self, PACKET_PLACE_BYTES, SEGMENT_LENGTHS_BYTES};
-use super::driver::Current;
-use super::layout::Layout;
-use super::packing::Packing;
-use super::upload::{Transfer, Window};
-use crate::codec::Plan;
-use crate::engine::{Batch, EncodeError};
+use crossbeam_channel::{Sender, bounded};
 
-const REGION_ALIGNMENT: u64 = 256;
+use super::Result;
+use super::device::Device;
+use super::driver::{DeviceBuffer, Event, Pinned, Stream};
+use super::launch::GraphCache;
+use super::timeline::Timeline;
+use super::transfer::HostBuffer;
+use crate::workers::lock;
 
-/// Hands out regions, one after another.
-struct Arena {
-    end: u64,
+/// This many batches fill a GPU and its link, and more only crowd the cores that stage them.
+/// A channel with more slots gets as many workspaces, so that its depth holds.
+const SHARED_WORKSPACES: usize = 6;
+
+/// All that a batch needs while it is on the GPU.
+pub struct Workspace {
+    pub graphs: GraphCache,
+    pub stream: Stream,
+    pub timeline: Timeline,
+    /// For waiting on upstream's stream.
+    pub upstream: Event,
+    pub memory: DeviceBuffer,
+    /// A batch's description for the kernels, and their reports. The start of `memory` mirrors it.
+    pub params: HostBuffer,
+    /// Allocated by the first batch of pageable input.
+    pub staging: Option<Pinned>,
 }
 
-impl Arena {
-    fn take(&mut self, bytes: u64) -> u64 {
-        let start = self.end;
-        self.end += bytes.next_multiple_of(REGION_ALIGNMENT);
-        start
-    }
-
-    /// Room for these entries of a table, as the address that entry 0 would have.
-    fn take_entries(&mut self, entries: &Range<usize>, entry_bytes: u64) -> u64 {
-        self.take(entries.len() as u64 * entry_bytes).wrapping_sub(entries.start as u64 * entry_bytes)
-    }
-
-    /// A part's working memory. Its input, bands and report are left for the caller to fill in.
-    fn take_part(&mut self, plan: &Plan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
-        let (start, size) = layout.span(tiles);
-        let (blocks, packets) = (plan.blocks_of(tiles), plan.packets_of(tiles));
-        // The coefficients are spent by the time that the packets are gathered.
-        let shared = self.take(size.coefficients.max(size.output));
-        abi::Part {
-            coefficients: shared.wrapping_sub(start.coefficients),
-            output: shared,
-            scratch: self.take(size.scratch).wrapping_sub(start.scratch),
-            segment_lengths: self.take_entries(&blocks, SEGMENT_LENGTHS_BYTES),
-            segment_offsets: self.take_entries(&blocks, 4),
-            packet_places: self.take_entries(&packets, PACKET_PLACE_BYTES),
-            first_tile: tiles.start as u32,
-            tiles: tiles.len() as u32,
-            first_block: blocks.start as u32,
-            blocks: blocks.len() as u32,
-            first_packet: packets.start as u32,
-            packets: packets.len() as u32,
-            ..abi::Part::default()
-        }
-    }
+/// The bytes of a workspace's `memory` and `params`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct WorkspaceSize {
+    pub memory: usize,
+    pub params: usize,
 }
 
-/// The most GPU memory that any one tile needs, with its uploaded input.
-pub fn bytes_per_tile(plan: &Plan, layout: &Layout) -> u64 {
-    let bytes = |tile: usize| {
-        let (mut arena, tiles) = (Arena { end: 0 }, tile..tile + 1);
-        arena.take_part(plan, layout, &tiles);
-        for plane in 0..plan.format.plane_count() {
-            arena.take(Window::new(plan, &tiles, plane).size() as u64);
-        }
-        arena.end
-    };
-    (0..plan.tiles.len()).map(bytes).max().unwrap_or(0)
+/// A channel's claim on the pool: `slots` batches at once, of up to `size`. It holds for as long as it lives.
+pub struct Reservation {
+    size: WorkspaceSize,
+    slots: usize,
 }
 
-/// A batch, placed in a workspace.
-pub struct Placed {
-    /// But for their bands and reports.
-    pub parts: Vec<abi::Part>,
-    pub bytes_uploaded: u64,
-    pub end: u64,
-}
-
-/// What must happen before a batch's first kernel.
 #[derive(Default)]
-pub struct Inputs<'a> {
-    pub pinned: Vec<Transfer<'a>>,
-    pub pageable: Vec<Transfer<'a>>,
-    /// Those that may still be writing the input.
-    pub upstream_streams: Vec<usize>,
+pub struct WorkspacePool {
+    /// Locked while the pool is resized. Leases never take this lock.
+    capacity: Mutex<Capacity>,
+    line: Mutex<Line>,
 }
 
-impl Placed {
-    pub fn new<'a>(
-        current: &Current,
-        batch: &'a Batch,
-        layout: &Layout,
-        start: u64,
-    ) -> Result<(Placed, Inputs<'a>), EncodeError> {
-        let (mut arena, mut parts, mut inputs) = (Arena { end: start }, Vec::new(), Inputs::default());
-        let packing = Packing::of(batch.plan.format);
-        for part in &batch.parts {
-            let mut entry = arena.take_part(&batch.plan, layout, &part.tiles);
-            if let Some(planes) = part.pixels.on_device() {
-                (entry.planes, entry.strides) = (planes.addresses(), planes.strides().map(|stride| stride as u32));
-                if !inputs.upstream_streams.contains(&planes.stream()) {
-                    inputs.upstream_streams.push(planes.stream());
-                }
-            } else {
-                // Packed rows wait where the coefficients will go.
-                let (mut spare, spare_end) =
-                    (Arena { end: entry.output }, entry.output + layout.span(&part.tiles).1.coefficients);
-                for (index, &plane) in part.pixels.on_host()?[..batch.plan.format.plane_count()].iter().enumerate() {
-                    let window = Window::new(&batch.plan, &part.tiles, index);
-                    let (rows, address, pitch) = (window.of(plane), arena.take(window.size() as u64), window.pitch());
-                    (entry.planes[index], entry.strides[index]) = (window.plane_origin(address), pitch as u32);
-                    let pinning = current.pinning(rows.bytes);
-                    let plain = Transfer { rows, address, pitch, pinning, packed: None };
-                    if pinning.is_some() {
-                        inputs.pinned.push(plain);
-                        continue;
-                    }
-                    let packed = Transfer { packed: packing.map(|packing| (packing, spare.end)), ..plain };
-                    spare.take(packed.size() as u64);
-                    inputs.pageable.push(if spare.end <= spare_end { packed } else { plain });
-                }
-            }
-            parts.push(entry);
+#[derive(Default)]
+struct Capacity {
+    reservations: Vec<Weak<Reservation>>,
+    size: WorkspaceSize,
+    count: usize,
+}
+
+#[derive(Default)]
+struct Line {
+    /// The most recently used is last.
+    idle: Vec<Workspace>,
+    waiting: VecDeque<Sender<Workspace>>,
+    /// The leases that are held or waited for.
+    leases: usize,
+}
+
+/// Returns its workspace on drop.
+pub struct Lease<'a> {
+    pool: &'a WorkspacePool,
+    workspace: Option<Workspace>,
+    /// No other lease was held when this one was asked for.
+    pub found_gpu_idle: bool,
+}
+
+impl WorkspaceSize {
+    pub fn max(self, other: WorkspaceSize) -> WorkspaceSize {
+        WorkspaceSize { memory: self.memory.max(other.memory), params: self.params.max(other.params) }
+    }
+
+    fn holds(self, other: WorkspaceSize) -> bool {
+        self.max(other) == self
+    }
+}
+
+impl Workspace {
+    fn new(device: &Device, size: WorkspaceSize) -> Result<Workspace> {
+        Ok(Workspace {
+            memory: DeviceBuffer::new(&device.gpu, size.memory)?,
+            graphs: GraphCache::default(),
+            stream: Stream::new(&device.gpu)?,
+            timeline: Timeline::new(&device.gpu)?,
+            upstream: Event::new(&device.gpu, false)?,
+            params: device.pinned.allocate(size.params)?,
+            staging: None,
+        })
+    }
+
+    pub fn staging_bytes(&self) -> usize {
+        self.staging.as_ref().map_or(0, |staging| staging.as_ref().len())
+    }
+}
+
+impl WorkspacePool {
+    /// Makes room for a channel. The pool takes no more memory than its reservations add up to. If the GPU has less,
+    /// it makes do with fewer workspaces. If not even one fits, this fails and the other channels run on.
+    pub fn reserve(&self, device: &Device, size: WorkspaceSize, slots: usize) -> Result<Arc<Reservation>> {
+        let (reservation, mut capacity) = (Arc::new(Reservation { size, slots }), lock(&self.capacity));
+        capacity.reservations.retain(|held| held.strong_count() > 0);
+        capacity.reservations.push(Arc::downgrade(&reservation));
+        let all: Vec<_> = capacity.reservations.iter().filter_map(Weak::upgrade).collect();
+        let size = all.iter().map(|held| held.size).fold(size, WorkspaceSize::max);
+        let total_bytes: usize = all.iter().map(|held| held.slots * held.size.memory).sum();
+        let max_count = all.iter().map(|held| held.slots).fold(SHARED_WORKSPACES, usize::max);
+        let count = (total_bytes / size.memory).min(max_count);
+
+        if capacity.size.holds(size) && capacity.count >= count {
+            return Ok(reservation);
         }
-        let bytes_uploaded = inputs.pinned.iter().chain(&inputs.pageable).map(|rows| rows.size() as u64).sum();
-        Ok((Placed { parts, bytes_uploaded, end: arena.end }, inputs))
+        if capacity.size != size {
+            let first = Workspace::new(device, size)?;
+            let replaced: Vec<_> = (0..capacity.count).map(|_| self.lease(0).workspace.take()).collect();
+            self.add(first);
+            (capacity.size, capacity.count) = (size, 1);
+            drop(replaced);
+        }
+        while capacity.count < count {
+            let Ok(workspace) = Workspace::new(device, size) else { break };
+            self.add(workspace);
+            capacity.count += 1;
+        }
+        Ok(reservation)
+    }
+
+    /// Waits for a workspace. The caller holds a reservation, and will stage `staging_bytes`.
+    pub fn lease(&self, staging_bytes: usize) -> Lease<'_> {
+        let mut line = lock(&self.line);
+        line.leases += 1;
+        let found_gpu_idle = line.leases == 1;
+        // Those that lack staging memory go first, so that a stream pins it all at its start and none in a later burst.
+        let lacking = line.idle.iter().position(|idle| idle.staging_bytes() < staging_bytes);
+        let workspace = lacking.map(|index| line.idle.remove(index)).or_else(|| line.idle.pop()).unwrap_or_else(|| {
+            let (sender, receiver) = bounded(1);
+            line.waiting.push_back(sender);
+            drop(line);
+            receiver.recv().expect("the pool outlives its leases")
+        });
+        Lease { pool: self, workspace: Some(workspace), found_gpu_idle }
+    }
+
+    fn add(&self, workspace: Workspace) {
+        let mut line = lock(&self.line);
+        match line.waiting.pop_front() {
+            Some(first) => assert!(first.send(workspace).is_ok(), "a batch never leaves the line"),
+            None => line.idle.push(workspace),
+        }
+    }
+}
+
+impl Lease<'_> {
+    pub fn workspace(&mut self) -> &mut Workspace {
+        self.workspace.as_mut().expect("it is held until drop")
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        lock(&self.pool.line).leases -= 1;
+        if let Some(workspace) = self.workspace.take() {
+            self.pool.add(workspace);
+        }
     }
 }

@@ -20,7 +20,6 @@ const Registration REGISTRATION({
     KERNEL(sample_blocks_wide),
     KERNEL(gather_packets),
     KERNEL(write_packet_headers),
-    KERNEL(download_output),
     KERNEL(unpack_rows),
 });
 

@@ -15,6 +15,7 @@ use std::time::Instant;
 
 use machine::{Allocation, Fault, INVALID_VALUE, Machine, NOT_READY, Status, Work, machine};
 
+const OUT_OF_MEMORY: u32 = 2;
 const INVALID_CONTEXT: u32 = 201;
 const NOT_FOUND: u32 = 500;
 const CONTEXT: usize = 0xC0;
@@ -61,6 +62,7 @@ fn answer<T>(place: &mut T, value: T) -> u32 {
 fn free(remove: impl FnOnce(&mut Machine) -> bool) -> u32 {
     let mut machine = machine();
     machine.finish_all();
+    machine.allocator_calls += 1;
     assert!(CONTEXT_DEPTH.get() > 0 && machine.context_references > 0 && remove(&mut machine), "a wrong free");
     0
 }
@@ -75,6 +77,10 @@ fn create(handle: &mut usize, add: impl FnOnce(&mut Machine, usize)) -> u32 {
 
 fn allocate(address: &mut usize, bytes: usize, is_host: bool) -> u32 {
     in_context(|machine| {
+        machine.allocator_calls += 1;
+        if is_host && machine.allocated_bytes(true) + bytes > machine.max_pinned_bytes {
+            return Err(OUT_OF_MEMORY);
+        }
         let allocation = Allocation::new(bytes, 256, is_host);
         *address = allocation.start;
         machine.allocations.insert(allocation.start, allocation);
@@ -185,8 +191,17 @@ exports! {
         allocations.len() + streams.len() + events.len() + modules.len() + graphs.len() + context_references
     }
 
-    fn emulator_allocated_bytes(is_host: bool) -> usize {
-        machine().allocations.values().filter(|held| held.is_host == is_host).map(|held| held.bytes).sum()
+    fn emulator_allocated_bytes(is_host: bool) -> usize { machine().allocated_bytes(is_host) }
+    fn emulator_allocator_calls() -> u64 { machine().allocator_calls }
+    fn emulator_limit_pinned(bytes: usize) -> () { machine().max_pinned_bytes = bytes }
+
+    fn cuGetErrorName(status: u32, text: &mut *const c_char) -> u32 {
+        *text = match status {
+            OUT_OF_MEMORY => c"CUDA_ERROR_OUT_OF_MEMORY".as_ptr(),
+            719 => c"CUDA_ERROR_LAUNCH_FAILED".as_ptr(),
+            _ => return INVALID_VALUE,
+        };
+        0
     }
 
     fn cuGetErrorString(_status: u32, text: &mut *const c_char) -> u32 {
@@ -248,7 +263,6 @@ exports! {
             unsafe {
                 match (*attributes.add(index), *values.add(index)) {
                     (2, kind) => *kind.cast() = if found.is_host { 1u32 } else { 2 },
-                    (3, for_kernels) => *for_kernels.cast() = address,
                     (11, start) => *start.cast() = found.start,
                     (12, size) => *size.cast() = found.bytes,
                     _ => return INVALID_VALUE,

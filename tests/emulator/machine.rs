@@ -28,6 +28,9 @@ pub struct Machine {
     pub context_references: usize,
     pub calls: u64,
     pub fault: Option<Fault>,
+    /// The calls so far that have created or destroyed something.
+    pub allocator_calls: u64,
+    pub max_pinned_bytes: usize,
 }
 
 /// `calls` fail with `status`. NOT_READY stands for a GPU that never finishes.
@@ -47,14 +50,21 @@ pub fn machine() -> MutexGuard<'static, Machine> {
         context_references: 0,
         calls: 0,
         fault: None,
+        allocator_calls: 0,
+        max_pinned_bytes: usize::MAX,
     });
     MACHINE.lock().unwrap()
 }
 
 impl Machine {
     pub fn new_handle(&mut self) -> usize {
+        self.allocator_calls += 1;
         self.next_handle += 1;
         self.next_handle
+    }
+
+    pub fn allocated_bytes(&self, is_host: bool) -> usize {
+        self.allocations.values().filter(|held| held.is_host == is_host).map(|held| held.bytes).sum()
     }
 
     pub fn injected_status(&self) -> Option<u32> {

@@ -18,7 +18,7 @@ pub const NO_ANSWER: u32 = 600;
 /// A fault that CUDA does not recover from.
 pub const LAUNCH_FAILED: u32 = 719;
 
-/// The folder that holds `libcuda.so`. With it in `LD_LIBRARY_PATH`, another process has the emulated GPU.
+/// The folder that holds `libcuda.so.1`. With it in `LD_LIBRARY_PATH`, another process has the emulated GPU.
 pub fn folder() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(build);
     &FOLDER
@@ -42,7 +42,7 @@ fn build() -> PathBuf {
     std::fs::create_dir_all(&folder).unwrap();
     let lock = std::fs::File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
-    if !folder.join("libcuda.so").exists() {
+    if !folder.join("libcuda.so.1").exists() {
         let run = |program: &str, flags: &str, paths: &[&Path]| {
             let status = Command::new(program).args(flags.split_whitespace()).args(paths).current_dir(&folder).status();
             assert!(status.unwrap().success(), "{program} could not build the emulator");
@@ -52,8 +52,8 @@ fn build() -> PathBuf {
                      -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error -Wall -Wextra -Werror -Wno-unknown-pragmas";
         let units = sources.iter().map(PathBuf::as_path).filter(|source| source.extension() == Some("cpp".as_ref()));
         run("g++", flags, &[Path::new("-I"), &kernels].into_iter().chain(units).collect::<Vec<_>>());
-        let flags = "--edition=2024 -O --crate-type=cdylib -o libcuda.so \
-                     -Clink-arg=kernels.o -Clink-arg=-lstdc++ -Clink-arg=-lm -Clink-arg=-Wl,-soname,libcuda.so";
+        let flags = "--edition=2024 -O --crate-type=cdylib -o libcuda.so.1 \
+                     -Clink-arg=kernels.o -Clink-arg=-lstdc++ -Clink-arg=-lm -Clink-arg=-Wl,-soname,libcuda.so.1";
         run("rustc", flags, &[&own.join("libcuda.rs")]);
     }
     folder
@@ -63,11 +63,11 @@ fn build() -> PathBuf {
 pub struct Emulator(MutexGuard<'static, Library>);
 
 impl Emulator {
-    /// From the first call on, this process's `libcuda.so` is the emulator.
+    /// From the first call on, this process's `libcuda.so.1` is the emulator.
     pub fn take() -> Emulator {
         // SAFETY: the library is ours, and has no initialisers that could do harm.
         static LIBRARY: LazyLock<Mutex<Library>> =
-            LazyLock::new(|| unsafe { Library::new(folder().join("libcuda.so")) }.unwrap().into());
+            LazyLock::new(|| unsafe { Library::new(folder().join("libcuda.so.1")) }.unwrap().into());
         let emulator = Emulator(LIBRARY.lock().unwrap_or_else(PoisonError::into_inner));
         emulator.heal();
         emulator
@@ -85,6 +85,17 @@ impl Emulator {
 
     pub fn heal(&self) {
         self.fail(0, 0, 0);
+        self.limit_pinned(usize::MAX);
+    }
+
+    /// Pinning fails past this many bytes in all.
+    pub fn limit_pinned(&self, bytes: usize) {
+        self.function::<extern "C" fn(usize)>("emulator_limit_pinned")(bytes);
+    }
+
+    /// The calls so far that have created or destroyed memory, streams, events, modules or graphs.
+    pub fn allocator_calls(&self) -> u64 {
+        self.function::<extern "C" fn() -> u64>("emulator_allocator_calls")()
     }
 
     /// The calls so far that could have failed.

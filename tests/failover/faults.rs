@@ -1,7 +1,10 @@
 //! What a fault does to the stream and to the bus.
 
+use std::time::Duration;
+
 use gst::MessageType;
 use gst::prelude::*;
+use gsthtj2k::clock::Clock;
 use gsthtj2k::metrics::FrameReport;
 
 use crate::emulator::{Emulator, LAUNCH_FAILED, NO_ANSWER, OUT_OF_MEMORY};
@@ -109,8 +112,58 @@ fn a_gpu_that_stops_answering_loses_no_frame() {
     let rig = clip.rig("");
     rig.encode(buffer_of(&clip.pictures[0], 0));
     emulator.fail(0, u64::MAX, NO_ANSWER);
-    assert!(clip.play(&rig) == clip.coded);
+    rig.push(buffer_of(&clip.pictures[0], 1));
+    eventually("the wait times out", || {
+        Clock::global().advance(Duration::from_secs(10));
+        (rig.stats().backend == "cpu").then_some(())
+    });
+    assert!(bytes_of(&rig.pull()) == clip.coded[0] && clip.play(&rig) == clip.coded);
     assert!(matches!(&rig.texts(MessageType::Warning)[..], [warning] if warning.contains("from here on")));
+}
+
+/// CUDA 12.0 has no 226 or 721, and no version has 12345. By cuda.h, the first four need a new process.
+#[test]
+fn any_status_code_fails_over() {
+    let (emulator, clip) = (Emulator::take(), Clip::new(1));
+    let (fatal, passing) = ("from here on", "until the GPU works again");
+    for (status, outlook) in [(226, fatal), (721, fatal), (810, fatal), (911, fatal), (12345, passing)] {
+        emulator.heal();
+        let rig = clip.rig("");
+        rig.encode(buffer_of(&clip.pictures[0], 0));
+        emulator.fail(0, u64::MAX, status);
+        assert!(clip.play(&rig) == clip.coded);
+        let warnings = rig.texts(MessageType::Warning);
+        assert!(matches!(&warnings[..], [text] if text.contains(outlook) && text.contains(&format!("({status})"))));
+    }
+}
+
+#[test]
+fn running_out_of_pinned_memory_is_no_fault() {
+    let (emulator, clip) = (Emulator::take(), Clip::new(4));
+    for limit in [0, 1 << 10, 20 << 10, 100 << 10, 200 << 10] {
+        emulator.limit_pinned(limit);
+        let rig = clip.rig("");
+        assert!(clip.play(&rig) == clip.coded && rig.texts(MessageType::Warning).is_empty(), "{limit}");
+        assert_eq!((&*rig.stats().backend, rig.stats().gpu_faults), ("cuda", 0), "{limit}");
+    }
+}
+
+/// A toolkit's stub is a `libcuda.so` with no working function. An empty library stands in for it here.
+#[test]
+fn a_stub_library_on_the_path_does_not_hide_the_driver() {
+    const NAME: &str = "faults::a_stub_library_on_the_path_does_not_hide_the_driver";
+    if std::env::var_os("WITH_STUB").is_some() {
+        let clip = Clip::new(1);
+        return assert!(clip.play(&clip.rig("backend=cuda")) == clip.coded);
+    }
+    let stubs = tempfile::tempdir().unwrap();
+    let mut compiler = std::process::Command::new("g++");
+    compiler.args(["-shared", "-x", "c++", "/dev/null", "-o", "libcuda.so"]).current_dir(&stubs);
+    assert!(compiler.status().unwrap().success());
+    let path = std::env::join_paths([stubs.path(), crate::emulator::folder()]).unwrap();
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.args(["--exact", NAME]).env("WITH_STUB", "1").env("LD_LIBRARY_PATH", path).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
 }
 
 #[test]

@@ -27,8 +27,7 @@ fn gpu_reads_every_cuda_format_in_place() {
         let (_, reports) =
             encode_and_compare(&source(format, 322, 182, 6), &format!("{UPLOAD} ! htj2kenc backend=cuda"), properties);
         assert!(reports.iter().all(|report| report.backend == "cuda" && report.actual_gpu_timing));
-        // Tables go up with the first batch of a slot, but never a picture.
-        assert!(reports.iter().any(|report| report.bytes_uploaded < 322 * 182 / 2), "{format}: {reports:?}");
+        assert!(reports.iter().all(|report| report.bytes_uploaded == 0), "{format}: {reports:?}");
     }
 }
 

@@ -2,9 +2,9 @@
 
 use gsthtj2k::codec::{Codestream, FORMATS};
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Batch, Cost};
+use gsthtj2k::engine::{Backend, Cost, Demand};
 use gsthtj2k::metrics::Stage;
-use gsthtj2k::task::encode::Encode;
+use gsthtj2k::task::encode::{Batch, Encode};
 
 use crate::common::cases::{self, Case};
 use crate::common::encode::Job;
@@ -18,7 +18,9 @@ pub fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
 /// Encodes the jobs in one batch, and holds each against the CPU's bytes for it alone.
 pub fn check_batch(backend: &dyn Backend<Encode>, jobs: &[&Job]) -> Cost {
     let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
-    let encoded = jobs[0].slot(backend).run(&jobs[0].batch(&parts)).unwrap();
+    let demand = Demand { slots: 1, batch_tiles: jobs.len() * jobs[0].plan.tiles.len() };
+    let mut slot = backend.prepare(&jobs[0].plan, demand).unwrap().new_slot().unwrap();
+    let encoded = slot.run(&jobs[0].batch(&parts)).unwrap();
     assert_eq!(encoded.0.len(), jobs.len());
     for (index, (job, body)) in jobs.iter().zip(encoded.0).enumerate() {
         let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index));
@@ -27,12 +29,13 @@ pub fn check_batch(backend: &dyn Backend<Encode>, jobs: &[&Job]) -> Cost {
     encoded.1
 }
 
+/// On a GPU the workspace is kept unless a case outgrows it, so most cases find another's data in their memory.
 fn check(backend: &dyn Backend<Encode>, cases: impl IntoIterator<Item = Case>) {
     let cpu = CpuBackend::new(1);
     for case in cases {
         let job = case.job();
-        let tiles_a_part = [usize::MAX, 1, 2, 5][case.seed as usize % 4].max(job.plan.tiles.len() / 40);
-        assert_same(&job.encode_in_parts(&mut *job.slot(backend), tiles_a_part), &job.encode(&cpu), &case);
+        let tiles_per_part = [usize::MAX, 1, 2, 5][case.seed as usize % 4].max(job.plan.tiles.len() / 40);
+        assert_same(&job.encode_in_parts(&mut *job.slot(backend), tiles_per_part), &job.encode(&cpu), &case);
     }
 }
 

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use gsthtj2k::codec::MAX_COMPONENTS;
 use gsthtj2k::cuda::Gpu;
-use gsthtj2k::engine::{Backend, EncodeError, Pixels, Plane};
+use gsthtj2k::engine::Backend;
+use gsthtj2k::error::Error;
 use gsthtj2k::task::encode::Encode;
+use gsthtj2k::task::pixels::{Pixels, Plane};
 
 use crate::common::cases::Case;
 use crate::common::encode::Job;
@@ -27,7 +29,7 @@ pub fn unused_bits_stay_off_the_link(backend: &dyn Backend<Encode>, _effort: u32
 struct PinnedFrame<Memory>(Frame, Memory);
 
 impl<Memory: AsRef<[u8]> + Send + Sync> Pixels for PinnedFrame<Memory> {
-    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
+    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], Error> {
         Ok(self.0.planes_in(self.1.as_ref()))
     }
 }
@@ -63,11 +65,10 @@ pub fn pinned_frames_need_no_staging(backend: &dyn Backend<Encode>, effort: u32)
     }
 }
 
-/// Kernels may find such memory at another address than the host does.
 #[test]
 #[ignore = "needs a GPU"]
 #[allow(unsafe_code)]
-fn gpu_fetches_from_memory_that_another_context_pinned() {
+fn gpu_uploads_memory_that_another_context_pinned() {
     use cudarc::driver::sys;
     let (backend, case) = (crate::backend(), Case::new("BGRA", 512, 300, Content::Natural));
     let frame = Frame::new(&case.picture(), case.layout);

@@ -8,6 +8,7 @@ mod emulator;
 mod equal_bytes;
 mod link;
 mod rate_control;
+mod sharing;
 
 use gsthtj2k::cuda::{CudaBackend, Gpu};
 
@@ -49,24 +50,4 @@ on_both! {
     ],
     link: [unused_bits_stay_off_the_link, pinned_frames_need_no_staging],
     rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
-}
-
-#[test]
-fn output_that_is_never_given_back_pins_only_so_much() {
-    use common::picture::Content;
-    let emulator = emulator::Emulator::take();
-    let job = common::cases::Case::new("GRAY8", 4, 4, Content::Noise).with(|s| s.levels = Some(0)).job();
-    let (batch, mut slot) = (job.batch(&vec![job.parts(1).remove(0); 32]), job.slot(&backend()));
-    // Each takes at least 64 KiB if it is pinned.
-    let held: Vec<_> = (0..270).flat_map(|_| slot.run(&batch).unwrap().0).collect();
-    assert!((500..=513).contains(&(emulator.pinned_bytes() >> 20)));
-    let past_the_limit = slot.run(&batch).unwrap().1;
-    assert!(!past_the_limit.cache_hit && !past_the_limit.host.allocation.is_zero());
-
-    drop(slot);
-    let expected = job.encode(&gsthtj2k::cpu::CpuBackend::new(1));
-    assert!(
-        held.into_iter().all(|body| gsthtj2k::codec::Codestream::assemble(&job.plan, vec![body]).as_ref() == expected)
-    );
-    assert_eq!(emulator.live_objects(), 0);
 }

@@ -3,41 +3,44 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUpointer_attribute::*};
 
-use super::{Current, Gpu, check};
-use crate::engine::EncodeError;
+use super::api::{self, check};
+use super::{Gpu, Handle};
+use crate::cuda::Result;
+use crate::error::Error;
 
 pub struct DeviceBuffer {
-    gpu: Arc<Gpu>,
-    address: u64,
+    handle: Handle,
     bytes: usize,
 }
 
 impl DeviceBuffer {
-    pub fn new(gpu: &Arc<Gpu>, bytes: usize) -> Result<DeviceBuffer, EncodeError> {
-        let _current = gpu.enter()?;
-        let mut address = 0;
-        // SAFETY: a context is current.
-        let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
-        check(&format!("allocate {} MiB on the GPU", bytes.div_ceil(1 << 20)), status)?;
-        Ok(DeviceBuffer { gpu: gpu.clone(), address, bytes })
+    pub fn new(gpu: &Arc<Gpu>, bytes: usize) -> Result<DeviceBuffer> {
+        let what = format!("allocate {} MiB on the GPU", bytes.div_ceil(1 << 20));
+        // SAFETY: the two functions belong together.
+        let handle =
+            unsafe { Handle::new(gpu, &what, |raw| api::cuMemAlloc_v2(raw, bytes.max(1)), api::cuMemFree_v2) }?;
+        gpu.device_bytes.fetch_add(bytes, Relaxed);
+        Ok(DeviceBuffer { handle, bytes })
     }
 
     pub fn address(&self) -> u64 {
-        self.address
+        self.handle.raw as u64
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// The address of `bytes` at `offset`. Panics unless they lie inside the buffer.
+    pub fn address_of(&self, offset: u64, bytes: usize) -> u64 {
+        assert!(offset.saturating_add(bytes as u64) <= self.bytes as u64, "a range lies outside its device buffer");
+        self.address() + offset
     }
 }
 
 impl Drop for DeviceBuffer {
     fn drop(&mut self) {
-        // SAFETY: the address came from cuMemAlloc, and the driver waits for work that uses it.
-        self.gpu.release(|| unsafe { sys::cuMemFree_v2(self.address) });
+        self.handle.gpu.device_bytes.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -53,51 +56,37 @@ unsafe impl Send for Pinned {}
 unsafe impl Sync for Pinned {}
 
 impl Gpu {
-    pub fn alloc_pinned(self: &Arc<Self>, bytes: usize) -> Result<Pinned, EncodeError> {
-        let _current = self.enter()?;
-        let mut start = std::ptr::null_mut();
+    /// A shortage is the host's, so it is an [`Error::Resources`] and no fault of the GPU.
+    pub fn alloc_pinned(self: &Arc<Self>, bytes: usize) -> Result<Pinned> {
+        let (_current, mut start) = (self.enter()?, std::ptr::null_mut());
         // Not write-combined, which the host would read slowly.
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: a context is current.
-        let status = unsafe { sys::cuMemHostAlloc(&mut start, bytes.max(1), flags) };
-        check(&format!("pin {} MiB of host memory", bytes.div_ceil(1 << 20)), status)?;
-        let start = NonNull::new(start.cast::<u8>()).expect("a successful allocation is not null");
+        let status = unsafe { api::cuMemHostAlloc(&mut start, bytes.max(1), flags) };
+        check(&format!("pin {} MiB of host memory", bytes.div_ceil(1 << 20)), status)
+            .map_err(|error| if status == api::OUT_OF_MEMORY { Error::Resources(error.to_string()) } else { error })?;
+        self.pinned_bytes.fetch_add(bytes, Relaxed);
+        let start = NonNull::new(start).expect("a successful allocation is not null");
         Ok(Pinned { gpu: self.clone(), memory: NonNull::slice_from_raw_parts(start, bytes) })
     }
-}
 
-/// What is known of bytes that lie in pinned memory, whoever made it. The GPU can copy straight from there.
-#[derive(Clone, Copy)]
-pub struct Pinning {
-    /// The start of the allocation that holds them.
-    pub allocation: u64,
-    /// Where kernels find them, if they can. For memory that was registered it need not be the host's address.
-    pub for_kernels: Option<u64>,
-}
-
-impl Current {
-    pub fn pinning(&self, bytes: &[u8]) -> Option<Pinning> {
-        let (mut kind, mut start, mut size, mut mapped) = (0u32, 0u64, 0usize, 0u64);
-        let mut attributes = [
-            sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-            sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-        ];
-        let mut values: [*mut c_void; 4] =
-            [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast(), (&raw mut mapped).cast()];
-        let address = bytes.as_ptr() as u64;
+    /// The start of the pinned allocation that holds `bytes`, whoever made it, or `None` for pageable memory.
+    pub(in crate::cuda) fn pinned_allocation(&self, bytes: &[u8]) -> Result<Option<usize>> {
+        let (_current, address) = (self.enter()?, bytes.as_ptr().addr());
+        let (mut kind, mut start, mut size) = (0u32, 0usize, 0usize);
+        let which =
+            [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE];
+        let values: [*mut c_void; 3] = [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
         // SAFETY: each value has its attribute's type. For unknown memory the driver leaves or writes zeros.
-        unsafe { sys::cuPointerGetAttributes(4, attributes.as_mut_ptr(), values.as_mut_ptr(), address) };
+        unsafe { api::cuPointerGetAttributes(3, which.as_ptr(), values.as_ptr(), address) };
         let is_host = kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32;
-        let pinning = Pinning { allocation: start, for_kernels: (mapped != 0).then_some(mapped) };
-        (is_host && address + bytes.len() as u64 <= start + size as u64).then_some(pinning)
+        Ok((is_host && address + bytes.len() <= start + size).then_some(start))
     }
 }
 
 impl Pinned {
     pub(in crate::cuda) fn address(&self) -> u64 {
-        self.memory.addr().get() as u64
+        self.memory.as_ptr().expose_provenance() as u64
     }
 }
 
@@ -117,7 +106,10 @@ impl AsMut<[u8]> for Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: the pointer came from cuMemHostAlloc, and the driver waits for work that uses it.
-        self.gpu.release(|| unsafe { sys::cuMemFreeHost(self.memory.as_ptr().cast()) });
+        self.gpu.pinned_bytes.fetch_sub(self.memory.len(), Relaxed);
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the pointer came from cuMemHostAlloc, and the driver waits for work that uses it.
+            unsafe { api::cuMemFreeHost(self.memory.as_ptr().cast()) };
+        }
     }
 }

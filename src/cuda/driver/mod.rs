@@ -1,52 +1,65 @@
 //! Owned handles to the CUDA driver's objects. All calls into the driver are made here.
+//!
+//! Copies are safe: they are checked against their buffers, and end before their borrows do. Launching a kernel is
+//! unsafe, since its parameters hold addresses.
 
 #![allow(unsafe_code)]
 
+mod api;
 mod gpu;
 mod graph;
 mod memory;
 mod module;
 mod stream;
+mod wait;
 
-pub use gpu::{Current, Gpu};
+use std::sync::Arc;
+
+use api::Status;
+pub use gpu::Gpu;
 pub use graph::{Graph, Launch, Node, Shape};
-pub use memory::{DeviceBuffer, Pinned, Pinning};
-pub use module::{Kernel, Module};
-pub use stream::{Event, HostRows, Stream};
+pub use memory::{DeviceBuffer, Pinned};
+pub use module::{Kernel, Module, Ptx};
+pub use stream::{Event, HostRows, Queue, Stream};
+pub use wait::Waiter;
 
-use cudarc::driver::sys::CUresult;
+use super::Result;
+use crate::error::Error;
 
-use crate::engine::EncodeError;
-
-/// `what` completes "CUDA could not …".
-fn check(what: &str, status: CUresult) -> Result<(), EncodeError> {
-    use CUresult::*;
-    status.result().map_err(|error| {
-        let explanation = error.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
-        // After these the driver fails every call until the process ends.
-        let is_lasting = matches!(
-            status,
-            CUDA_ERROR_ECC_UNCORRECTABLE
-                | CUDA_ERROR_NVLINK_UNCORRECTABLE
-                | CUDA_ERROR_ILLEGAL_ADDRESS
-                | CUDA_ERROR_LAUNCH_TIMEOUT
-                | CUDA_ERROR_ASSERT
-                | CUDA_ERROR_HARDWARE_STACK_ERROR
-                | CUDA_ERROR_ILLEGAL_INSTRUCTION
-                | CUDA_ERROR_MISALIGNED_ADDRESS
-                | CUDA_ERROR_INVALID_ADDRESS_SPACE
-                | CUDA_ERROR_INVALID_PC
-                | CUDA_ERROR_LAUNCH_FAILED
-                | CUDA_ERROR_NO_DEVICE
-                | CUDA_ERROR_UNKNOWN
-        );
-        EncodeError::Device {
-            cause: format!("CUDA could not {what}: {explanation} ({status:?})"),
-            recoverable: !is_lasting,
-        }
-    })
+/// An object of a context, which is destroyed on drop.
+struct Handle {
+    gpu: Arc<Gpu>,
+    raw: usize,
+    destroy: unsafe fn(usize) -> Status,
 }
 
-fn lasting(cause: String) -> EncodeError {
-    EncodeError::Device { cause, recoverable: false }
+impl Handle {
+    /// Calls `create` with the context current.
+    ///
+    /// # Safety
+    /// If `create` succeeds, it has written a new object that `destroy` frees.
+    unsafe fn new(
+        gpu: &Arc<Gpu>,
+        what: &str,
+        create: impl FnOnce(&mut usize) -> Status,
+        destroy: unsafe fn(usize) -> Status,
+    ) -> Result<Handle> {
+        let (_current, mut raw) = (gpu.enter()?, 0);
+        api::check(what, create(&mut raw))?;
+        Ok(Handle { gpu: gpu.clone(), raw, destroy })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // A failure here means that the context is lost, and the object with it.
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the object is live, and the driver frees it only once the work that uses it is done.
+            unsafe { (self.destroy)(self.raw) };
+        }
+    }
+}
+
+fn fatal(cause: String) -> Error {
+    Error::Device { cause, recoverable: false }
 }

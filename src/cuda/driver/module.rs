@@ -1,20 +1,20 @@
-//! The kernels, compiled by the driver from the PTX that is built in.
+//! Kernels, compiled by the driver from PTX that is built in.
 
 use std::ffi::CString;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
+use super::api::{self, check};
+use super::{Gpu, Handle};
+use crate::cuda::Result;
 
-use super::{Gpu, check};
-use crate::engine::EncodeError;
-
-const TURING_PTX: &str = include_str!("../../../kernels/ptx/encode_75.ptx");
-const HOPPER_PTX: &str = include_str!("../../../kernels/ptx/encode_90.ptx");
-
-pub struct Module {
-    gpu: Arc<Gpu>,
-    handle: usize,
+/// One module's output from kernels/build.py.
+pub struct Ptx {
+    /// For Turing to Ada. `HTJ2K_PTX=turing` selects it on any GPU, so that tests can run it.
+    pub turing: &'static str,
+    pub hopper: &'static str,
 }
+
+pub struct Module(Handle);
 
 /// Valid for as long as its module.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,30 +22,23 @@ pub struct Kernel(pub(super) usize);
 
 impl Module {
     /// With `counts_cycles`, the kernels time the stages that they fuse: see kernels/common/stage_clock.cuh.
-    pub fn load(gpu: &Arc<Gpu>, counts_cycles: bool) -> Result<Module, EncodeError> {
-        let _current = gpu.enter()?;
-        let ptx = if gpu.capability() >= (9, 0) { HOPPER_PTX } else { TURING_PTX };
+    pub fn load(gpu: &Arc<Gpu>, ptx: &Ptx, counts_cycles: bool) -> Result<Module> {
+        let is_turing = gpu.capability < (9, 0) || std::env::var("HTJ2K_PTX").is_ok_and(|name| name == "turing");
+        let ptx = if is_turing { ptx.turing } else { ptx.hopper };
         let ptx = if counts_cycles { ptx.replace("0; // profile-stages", "1; // profile-stages") } else { ptx.into() };
         let ptx = CString::new(ptx).expect("PTX is text");
-        let mut handle = std::ptr::null_mut();
-        // SAFETY: a context is current, and the image ends with a NUL.
-        check("load the kernels", unsafe { sys::cuModuleLoadData(&mut handle, ptx.as_ptr().cast()) })?;
-        Ok(Module { gpu: gpu.clone(), handle: handle as usize })
+        // SAFETY: the two functions belong together, and the image ends with a NUL.
+        unsafe {
+            Handle::new(gpu, "load the kernels", |raw| api::cuModuleLoadData(raw, ptx.as_ptr()), api::cuModuleUnload)
+        }
+        .map(Module)
     }
 
-    pub fn kernel(&self, name: &str) -> Result<Kernel, EncodeError> {
-        let _current = self.gpu.enter()?;
-        let (mut function, symbol) = (std::ptr::null_mut(), CString::new(name).expect("a kernel's name is text"));
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let _current = self.0.gpu.enter()?;
+        let (mut function, symbol) = (0, CString::new(name).expect("a kernel's name is text"));
         // SAFETY: the module is loaded.
-        let status = unsafe { sys::cuModuleGetFunction(&mut function, self.handle as sys::CUmodule, symbol.as_ptr()) };
-        check(&format!("find the kernel {name}"), status)?;
-        Ok(Kernel(function as usize))
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        // SAFETY: the module is loaded, and the driver waits for its running kernels.
-        self.gpu.release(|| unsafe { sys::cuModuleUnload(self.handle as sys::CUmodule) });
+        let status = unsafe { api::cuModuleGetFunction(&mut function, self.0.raw, symbol.as_ptr()) };
+        check(&format!("find the kernel {name}"), status).map(|()| Kernel(function))
     }
 }

@@ -1,25 +1,28 @@
-//! Streams, and the events that time and order their work.
-//!
-//! Work on a stream outlives the call that queued it. Whoever queues it keeps all memory that it
-//! touches alive and unchanged until the stream is idle; `CudaSlot::encode` never returns before that.
+//! Streams, the copies on them, and the events that time and order their work.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUmemorytype, CUresult};
+use cudarc::driver::sys::{CUDA_MEMCPY2D, CUevent_flags, CUmemorytype, CUstream_flags};
 
-use super::{Current, Gpu, Launch, Shape, check};
-use crate::engine::EncodeError;
+use super::api::{self, Status, check};
+use super::gpu::Current;
+use super::{DeviceBuffer, Gpu, Handle, Waiter};
+use crate::cuda::Result;
 
-pub struct Stream {
-    gpu: Arc<Gpu>,
-    handle: usize,
-}
+pub struct Stream(Handle);
 
-pub struct Event {
-    gpu: Arc<Gpu>,
-    handle: usize,
+pub struct Event(Handle);
+
+/// Puts work on a stream, inside [`Stream::scope`]. Host memory stays borrowed for `'scope`, which outlasts the work.
+/// Device memory is named by its offset in the scope's buffer.
+pub struct Queue<'scope> {
+    stream: &'scope Stream,
+    memory: &'scope DeviceBuffer,
+    _current: Current<'scope>,
+    _invariant: PhantomData<&'scope mut &'scope ()>,
 }
 
 /// `count` rows of `row_bytes`, `stride` apart. `bytes` covers them.
@@ -38,37 +41,64 @@ impl HostRows<'_> {
 }
 
 impl Stream {
-    pub fn new(gpu: &Arc<Gpu>) -> Result<Stream, EncodeError> {
-        let _current = gpu.enter()?;
-        let (mut handle, flags) = (std::ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
-        // SAFETY: a context is current.
-        check("create a stream", unsafe { sys::cuStreamCreate(&mut handle, flags) })?;
-        Ok(Stream { gpu: gpu.clone(), handle: handle as usize })
+    pub fn new(gpu: &Arc<Gpu>) -> Result<Stream> {
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the two functions belong together.
+        unsafe { Handle::new(gpu, "create a stream", |raw| api::cuStreamCreate(raw, flags), api::cuStreamDestroy_v2) }
+            .map(Stream)
     }
 
-    pub(super) fn raw(&self) -> sys::CUstream {
-        self.handle as sys::CUstream
+    /// Lets `work` queue copies and kernels, and waits for all of them, after an error or a panic too.
+    /// Only a hung GPU ends the wait early, and its pinned memory is then never freed.
+    pub fn scope<'scope>(
+        &'scope self,
+        memory: &'scope DeviceBuffer,
+        waiter: &mut Waiter,
+        work: impl FnOnce(&Queue<'scope>, &mut Waiter) -> Result<()>,
+    ) -> Result<()> {
+        let queue = Queue { stream: self, memory, _current: self.0.gpu.enter()?, _invariant: PhantomData };
+        let queued = work(&queue, waiter);
+        queued.and(waiter.until(queue.gpu(), || queue.is_idle()).map(drop))
+    }
+}
+
+impl Drop for Queue<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            Waiter::default().until(self.gpu(), || self.is_idle()).ok();
+        }
+    }
+}
+
+impl<'scope> Queue<'scope> {
+    pub fn gpu(&self) -> &'scope Arc<Gpu> {
+        &self.stream.0.gpu
     }
 
-    /// The driver has copied `bytes` by the time this returns, unless they are pinned.
-    pub fn upload(&self, current: &Current, bytes: &[u8], to: u64) -> Result<(), EncodeError> {
-        self.upload_adjacent(current, &[bytes], to)
+    pub fn memory(&self) -> &'scope DeviceBuffer {
+        self.memory
+    }
+
+    pub(super) fn raw(&self) -> usize {
+        self.stream.0.raw
     }
 
     /// One copy for pieces that follow each other in memory.
-    pub fn upload_adjacent(&self, _: &Current, pieces: &[&[u8]], to: u64) -> Result<(), EncodeError> {
+    pub fn upload(&self, pieces: &[&'scope [u8]], offset: u64) -> Result<()> {
         assert!(pieces.is_sorted_by(|a, b| a.as_ptr_range().end == b.as_ptr()));
-        let (start, bytes) = (pieces[0].as_ptr(), pieces.iter().map(|piece| piece.len()).sum());
-        // SAFETY: the slices cover the source, and the driver checks the destination against its allocations.
-        check("upload", unsafe { sys::cuMemcpyHtoDAsync_v2(to, start.cast(), bytes, self.raw()) })
+        let (from, bytes) = (pieces[0].as_ptr(), pieces.iter().map(|piece| piece.len()).sum());
+        // SAFETY: both ranges are checked, and stay borrowed until the scope has waited.
+        check("upload", unsafe {
+            api::cuMemcpyHtoDAsync_v2(self.memory.address_of(offset, bytes), from, bytes, self.raw())
+        })
     }
 
-    pub fn upload_rows(&self, current: &Current, rows: HostRows, to: u64, pitch: usize) -> Result<(), EncodeError> {
+    pub fn upload_rows(&self, rows: HostRows<'scope>, offset: u64, pitch: usize) -> Result<()> {
         let bytes = &rows.bytes[..(rows.count - 1) * rows.stride + rows.row_bytes];
         if rows.stride == pitch {
-            return self.upload(current, bytes, to);
+            return self.upload(&[bytes], offset);
         }
-        let copy = sys::CUDA_MEMCPY2D {
+        let copy = CUDA_MEMCPY2D {
             srcXInBytes: 0,
             srcY: 0,
             srcMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
@@ -80,121 +110,82 @@ impl Stream {
             dstY: 0,
             dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
             dstHost: std::ptr::null_mut(),
-            dstDevice: to,
+            dstDevice: self.memory.address_of(offset, (rows.count - 1) * pitch + rows.row_bytes),
             dstArray: std::ptr::null_mut(),
             dstPitch: pitch,
             WidthInBytes: rows.row_bytes,
             Height: rows.count,
         };
-        // SAFETY: `bytes` covers the rows, and the driver checks the destination.
-        check("upload", unsafe { sys::cuMemcpy2DAsync_v2(&copy, self.raw()) })
+        // SAFETY: as in `upload`.
+        check("upload", unsafe { api::cuMemcpy2DAsync_v2(&copy, self.raw()) })
     }
 
-    pub fn download(&self, _: &Current, from: u64, to: &mut [u8]) -> Result<(), EncodeError> {
-        // SAFETY: the destination is a slice, and the driver checks the source.
-        check("download", unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), self.raw()) })
+    /// Into pageable memory this blocks until the copy is done.
+    pub fn download(&self, offset: u64, to: &'scope mut [u8]) -> Result<()> {
+        let from = self.memory.address_of(offset, to.len());
+        // SAFETY: as in `upload`.
+        check("download", unsafe { api::cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from, to.len(), self.raw()) })
     }
 
-    pub fn launch(&self, _: &Current, launch: Launch) -> Result<(), EncodeError> {
-        let Shape { grid: [x, y, z], threads, shared_bytes } = launch.shape;
-        // SAFETY: all handles are live. The driver copies the parameters, whose types in abi.rs are the kernels'.
-        let status = launch.described(|node| unsafe {
-            sys::cuLaunchKernel(
-                node.func,
-                x,
-                y,
-                z,
-                threads,
-                1,
-                1,
-                shared_bytes,
-                self.raw(),
-                node.kernelParams,
-                node.extra,
-            )
-        });
-        check("launch a kernel", status)
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        check("record an event", unsafe { api::cuEventRecord(event.raw(), self.raw()) })
     }
 
-    pub fn record(&self, current: &Current, event: &Event) -> Result<(), EncodeError> {
-        event.record_on(current, self.handle)
+    /// Later work waits for the event as it was last recorded, if it ever was.
+    pub fn wait_for_event(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        check("wait for another stream", unsafe { api::cuStreamWaitEvent(self.raw(), event.raw(), 0) })
     }
 
-    /// Later work here waits for what another stream of this context holds now. Says whether that is anything.
-    pub fn follow(&self, current: &Current, other: usize, through: &Event) -> Result<bool, EncodeError> {
-        if is_idle(current, other)? {
+    /// Later work waits for what `other` holds now. Returns whether that is anything.
+    ///
+    /// # Safety
+    /// `other` is a live `CUstream` of this context, or 0.
+    pub unsafe fn wait_for_stream(&self, other: usize, through: &Event) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        if is_done(unsafe { api::cuStreamQuery(other) })? {
             return Ok(false);
         }
-        through.record_on(current, other)?;
-        self.wait_for(current, through).map(|()| true)
+        // SAFETY: the caller's promise.
+        check("record an event", unsafe { api::cuEventRecord(through.raw(), other) })?;
+        self.wait_for_event(through).map(|()| true)
     }
 
-    /// Later work here waits for the event as it was last recorded, if it ever was.
-    pub fn wait_for(&self, _: &Current, event: &Event) -> Result<(), EncodeError> {
-        // SAFETY: both handles are live.
-        check("wait for another stream", unsafe { sys::cuStreamWaitEvent(self.raw(), event.raw(), 0) })
-    }
-
-    pub fn is_idle(&self, current: &Current) -> Result<bool, EncodeError> {
-        is_idle(current, self.handle)
-    }
-}
-
-fn is_idle(_: &Current, stream: usize) -> Result<bool, EncodeError> {
-    // SAFETY: the stream is live: it is ours, or that of a frame that we hold.
-    is_done(unsafe { sys::cuStreamQuery(stream as sys::CUstream) })
-}
-
-fn is_done(answer: CUresult) -> Result<bool, EncodeError> {
-    match answer {
-        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-        status => check("finish its work", status).map(|()| true),
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        // SAFETY: the handle is live, and the driver frees it once its work is done.
-        self.gpu.release(|| unsafe { sys::cuStreamDestroy_v2(self.raw()) });
-    }
-}
-
-impl Event {
-    pub fn new(gpu: &Arc<Gpu>, is_timed: bool) -> Result<Event, EncodeError> {
-        let _current = gpu.enter()?;
-        let flags = if is_timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
-        let mut handle = std::ptr::null_mut();
-        // SAFETY: a context is current.
-        check("create an event", unsafe { sys::cuEventCreate(&mut handle, flags as u32) })?;
-        Ok(Event { gpu: gpu.clone(), handle: handle as usize })
-    }
-
-    pub(super) fn raw(&self) -> sys::CUevent {
-        self.handle as sys::CUevent
-    }
-
-    fn record_on(&self, _: &Current, stream: usize) -> Result<(), EncodeError> {
-        // SAFETY: the event is live, and so is the stream: it is ours, or that of a frame that we hold.
-        check("record an event", unsafe { sys::cuEventRecord(self.raw(), stream as sys::CUstream) })
-    }
-
-    pub fn has_happened(&self, _: &Current) -> Result<bool, EncodeError> {
+    fn is_idle(&self) -> Result<bool> {
         // SAFETY: the handle is live.
-        is_done(unsafe { sys::cuEventQuery(self.raw()) })
+        is_done(unsafe { api::cuStreamQuery(self.raw()) })
     }
 
-    /// Both events have happened.
-    pub fn since(&self, _: &Current, earlier: &Event) -> Result<Duration, EncodeError> {
+    pub fn has_reached(&self, event: &Event) -> Result<bool> {
+        // SAFETY: the handle is live.
+        is_done(unsafe { api::cuEventQuery(event.raw()) })
+    }
+
+    /// Both events have been reached.
+    pub fn elapsed(&self, start: &Event, end: &Event) -> Result<Duration> {
         let mut milliseconds = 0.0;
         // SAFETY: both handles are live.
-        check("time its work", unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) })?;
+        check("time its work", unsafe { api::cuEventElapsedTime(&mut milliseconds, start.raw(), end.raw()) })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
     }
 }
 
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: the handle is live.
-        self.gpu.release(|| unsafe { sys::cuEventDestroy_v2(self.raw()) });
+fn is_done(status: Status) -> Result<bool> {
+    if status == api::NOT_READY { Ok(false) } else { check("finish its work", status).map(|()| true) }
+}
+
+impl Event {
+    pub fn new(gpu: &Arc<Gpu>, is_timed: bool) -> Result<Event> {
+        let flags = if is_timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        // SAFETY: the two functions belong together.
+        unsafe {
+            Handle::new(gpu, "create an event", |raw| api::cuEventCreate(raw, flags as u32), api::cuEventDestroy_v2)
+        }
+        .map(Event)
+    }
+
+    pub(super) fn raw(&self) -> usize {
+        self.0.raw
     }
 }

@@ -6,13 +6,13 @@
 
 use std::array::from_fn;
 
-use super::cache::{Chunk, StreamingWriter};
-use super::driver::HostRows;
+use super::streaming::{Chunk, StreamingWriter};
 use crate::codec::Format;
+use crate::cuda::driver::HostRows;
 use crate::prefetch::prefetch;
 
 const CHUNK_BYTES: usize = size_of::<Chunk>();
-const CHUNKS_A_CACHE_LINE: usize = 4;
+const CHUNKS_PER_CACHE_LINE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Packing {
@@ -72,8 +72,8 @@ fn stage_groups<const IN: usize, const OUT: usize>(
         let lines: [_; IN] = from_fn(|index| row(index).as_chunks::<CHUNK_BYTES>());
         let (whole, rest) = columns.split_at_mut(whole_chunks);
         for (x, column) in whole.iter_mut().enumerate() {
-            // The core's own guesses stop at each page.
-            if x % CHUNKS_A_CACHE_LINE == 0 {
+            // The hardware prefetcher stops at each page.
+            if x % CHUNKS_PER_CACHE_LINE == 0 {
                 lines.iter().for_each(|(chunks, _)| prefetch(chunks[x].as_ptr().wrapping_add(IN * rows.stride)));
             }
             writer.write(column, combine(from_fn(|index| bytemuck::cast(lines[index].0[x]))));

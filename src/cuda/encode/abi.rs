@@ -1,12 +1,13 @@
 //! The structures that the kernels read. kernels/encode/tables.cuh declares the same ones.
+//!
+//! Offsets into a part's coefficients and scratch count in `UNIT`s, unless a field says otherwise.
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::codec::rate::RowSample;
 use crate::codec::{MAX_COMPONENTS, Quantiser};
-use crate::engine::MAX_BATCH_PARTS;
+use crate::cuda::{UNIT, assert_sizes};
 
-/// Offsets into a part's coefficients and scratch count in these bytes, unless a field says otherwise.
-pub const UNIT: u64 = 16;
 pub const WARP: u32 = 32;
 /// The columns that a lane of the wavelet holds, and the lanes of a strip that are not halo.
 pub const LANE_COLUMNS: u32 = 8;
@@ -14,8 +15,8 @@ pub const INNER_LANES: u32 = 30;
 /// The block coder's shared memory: the codeword table, and each warp's bit streams.
 pub const CODEWORD_TABLE_BYTES: u32 = 8192;
 pub const CODER_BUFFER_BYTES: u32 = 4272;
-pub const MOST_HEADER_THREADS: u32 = 512;
-pub const MOST_HEADER_BITS_A_BLOCK: u64 = 80;
+pub const MAX_HEADER_THREADS: u32 = 512;
+pub const MAX_HEADER_BITS_PER_BLOCK: u64 = 80;
 /// The size of a block's entry in `Part::segment_lengths`, and of a packet's in `Part::packet_places`.
 pub const SEGMENT_LENGTHS_BYTES: u64 = 8;
 pub const PACKET_PLACE_BYTES: u64 = 12;
@@ -199,40 +200,5 @@ pub struct CoderLaunch {
     pub ring_entries: u32,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct FetchLaunch {
-    pub from: u64,
-    pub to: u64,
-    /// Of `UNIT` bytes.
-    pub chunks: u64,
-}
-
-/// Pinned memory for a part's packets.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Destination {
-    pub address: u64,
-    /// Of `UNIT` bytes.
-    pub chunks: u64,
-}
-
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct DownloadLaunch {
-    pub destinations: [Destination; MAX_BATCH_PARTS],
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct UnpackLaunch {
-    pub from: u64,
-    pub to: u64,
-    /// Of `UNIT` bytes.
-    pub row_chunks: u32,
-    pub rows: u32,
-    pub carriers: u32,
-    pub depth: u32,
-    pub shift: u32,
-    pub padding: u32,
-}
+assert_sizes!(Channel = 44, Source = 288, Level = 96, Block = 32, Grid = 20, Packet = 32, Band = 28, Part = 144);
+assert_sizes!(Tables = 80, Cycles = 40, RowSample = 8, WaveletLaunch = 20, CoderLaunch = 4);

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::abi::{self, INNER_LANES, LANE_COLUMNS, MOST_HEADER_BITS_A_BLOCK, UNIT};
+use super::abi::{self, INNER_LANES, LANE_COLUMNS, MAX_HEADER_BITS_PER_BLOCK};
 use crate::codec::geometry::{Rect, Size};
 use crate::codec::transform::{LIFTING, band_gains};
 use crate::codec::{Block, Packet, Plan, Wavelet};
+use crate::cuda::UNIT;
 
 /// Rows start on a sector of the GPU's cache.
 const ROW_ALIGNMENT: u32 = 32;
@@ -43,7 +44,7 @@ pub struct Layout {
     tile_starts: Vec<Extent>,
     pub level_shapes: Vec<LevelShape>,
     pub widest_block: u32,
-    pub most_blocks_in_a_packet: u32,
+    pub max_blocks_per_packet: u32,
 }
 
 impl Layout {
@@ -66,7 +67,7 @@ impl Layout {
             tile_starts,
             level_shapes: builder.level_shapes,
             widest_block: plan.blocks.iter().map(|block| block.area.width()).max().unwrap_or(1),
-            most_blocks_in_a_packet: plan.packets.iter().map(|packet| packet.blocks.len() as u32).max().unwrap_or(0),
+            max_blocks_per_packet: plan.packets.iter().map(|packet| packet.blocks.len() as u32).max().unwrap_or(0),
         };
         (layout, builder.entries)
     }
@@ -203,7 +204,7 @@ impl Builder<'_> {
         for block in &self.plan.blocks[packet.blocks.clone()] {
             self.add_block(block, tile_first_level);
         }
-        let header_bytes = stuffed_bytes(1 + packet.blocks.len() as u64 * MOST_HEADER_BITS_A_BLOCK);
+        let header_bytes = stuffed_bytes(1 + packet.blocks.len() as u64 * MAX_HEADER_BITS_PER_BLOCK);
         let gap = packet.gap_bytes() as u32;
         self.end.output += header_bytes + u64::from(gap);
         let entry = abi::Packet {

@@ -1,4 +1,4 @@
-//! Staging's writes, which on x86-64 go past the host's caches.
+//! Non-temporal stores for staging, which on x86-64 bypass the host's caches.
 
 #![allow(unsafe_code)]
 

@@ -1,0 +1,45 @@
+//! Encoding on a GPU. It turns a plan into tables, and the kernels in kernels/encode carry them out.
+
+mod abi;
+mod codes;
+mod launches;
+mod layout;
+mod params;
+mod placement;
+mod program;
+mod run;
+mod sources;
+
+use std::sync::Arc;
+
+use layout::Layout;
+use program::Program;
+
+use super::{CudaBackend, Result};
+use crate::codec::{Body, Plan};
+use crate::engine::{Backend, Demand, Prepared, Slot};
+use crate::metrics::cost::Cost;
+use crate::task::encode::{Batch, Encode};
+
+impl Backend<Encode> for CudaBackend {
+    fn bytes_per_tile(&self, plan: &Plan, _: bool) -> u64 {
+        placement::tile_size(plan, &Layout::new(plan).0).memory as u64
+    }
+
+    fn prepare(&self, plan: &Arc<Plan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>> {
+        Ok(Arc::new(Program::new(self.0.clone(), plan.clone(), demand)?))
+    }
+}
+
+impl Prepared<Encode> for Program {
+    fn new_slot(self: Arc<Self>) -> Result<Box<dyn Slot<Encode>>> {
+        Ok(Box::new(self))
+    }
+}
+
+/// A slot owns nothing on the GPU. Each of its batches leases a workspace.
+impl Slot<Encode> for Arc<Program> {
+    fn run(&mut self, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
+        run::encode(self, batch)
+    }
+}

@@ -1,0 +1,166 @@
+//! One batch's way through the GPU.
+//!
+//! With fixed steps, one round uploads and codes it, and a second downloads the packets, whose sizes the host then
+//! knows. Rate control has a round for each trial, and gathers the packets only in the last.
+
+use std::sync::Arc;
+
+use super::abi::{self, CYCLES_BYTES, Cycles};
+use super::launches::{self, Launches};
+use super::placement::Placement;
+use super::program::{Kernels, Program};
+use crate::codec::rate::{StepSearch, Trial};
+use crate::codec::{Body, Packet};
+use crate::cuda::Result;
+use crate::cuda::job::{Job, Round};
+use crate::cuda::timeline::Mark;
+use crate::cuda::transfer::Download;
+use crate::metrics::Stage;
+use crate::metrics::cost::Cost;
+use crate::task::encode::Batch;
+
+struct Run<'a> {
+    program: &'a Program,
+    kernels: &'a Kernels,
+    batch: &'a Batch,
+    placement: Placement,
+    /// The address of the workspace's memory.
+    base: u64,
+    parts: Vec<abi::Part>,
+    searches: Vec<StepSearch<'a>>,
+    /// With `profile-stages`, what each round has counted.
+    cycles: Vec<Cycles>,
+    job: Job<'a>,
+}
+
+pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
+    assert!(Arc::ptr_eq(&program.plan, &batch.plan), "a slot serves the plan that it was prepared for");
+    // Loading kernels and mapping frames can be slow, so both come before the lease.
+    let kernels = program.kernels(batch.profile_stages)?;
+    let (placement, mut inputs) = Placement::new(program, batch)?;
+    let searches = batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation)).collect();
+    let tiles: usize = batch.parts.iter().map(|part| part.tiles.len()).sum();
+    let max_staging_bytes = inputs.staging_bytes().div_ceil(tiles) * program.max_batch_tiles;
+    let mut job = Job::new(&program.channel, kernels.common, &inputs, max_staging_bytes)?;
+    let base = job.memory_address(placement.bytes);
+    assert!(placement.params.bytes() <= job.params().len(), "a batch is no larger than its back end was told");
+    let parts = placement.parts_at(base);
+    let mut run = Run { program, kernels, batch, placement, base, parts, searches, cycles: Vec::new(), job };
+
+    let has_fixed_steps = batch.parts.iter().all(|part| part.quantisation.fixed().is_some());
+    let mut is_first = true;
+    while let Some(samples) = run.next_round_samples() {
+        let takes_part = |trial: Option<Trial>| trial.is_some_and(|trial| (trial != Trial::Code) == samples);
+        let round = run.describe(takes_part, |launches| {
+            if std::mem::take(&mut is_first) {
+                launches.transform(batch.profile_stages);
+            }
+            if samples { launches.sample() } else { launches.code(has_fixed_steps) }
+        });
+        run.execute(Round { inputs: std::mem::take(&mut inputs), ..round })?;
+        run.read_reports(takes_part, samples);
+    }
+    let last = if has_fixed_steps { Round::default() } else { run.describe(|_| true, |launches| launches.gather()) };
+    Ok((run.download(last)?, run.cost()))
+}
+
+impl Run<'_> {
+    /// All parts finish their sampling before any is coded, so that each launch serves the whole batch.
+    fn next_round_samples(&self) -> Option<bool> {
+        self.searches.iter().filter_map(StepSearch::trial).map(|trial| trial != Trial::Code).max()
+    }
+
+    /// Writes a round's description into the params, and returns the round.
+    fn describe(
+        &mut self,
+        takes_part: impl Fn(Option<Trial>) -> bool,
+        add: impl FnOnce(&mut Launches),
+    ) -> Round<'static> {
+        let (mut parts, params) = (self.parts.clone(), &self.placement.params);
+        for (part, trial) in parts.iter_mut().zip(self.searches.iter().map(StepSearch::trial)) {
+            match trial {
+                _ if !takes_part(trial) => (part.blocks, part.packets) = (0, 0),
+                Some(Trial::Sample { period }) => part.sampling_period = period,
+                _ => {}
+            }
+        }
+        let steps = self.searches.iter().map(StepSearch::steps);
+        let description = params.describe(&mut parts, steps, self.base, self.job.params_address());
+        self.job.params()[..description.len()].copy_from_slice(&description);
+
+        let tables = abi::Tables { cycles: self.base, parts: self.base + CYCLES_BYTES as u64, ..self.program.tables };
+        let mut launches =
+            Launches { program: self.program, kernels: self.kernels, tables, parts: &parts, list: Vec::new() };
+        add(&mut launches);
+        Round { launches: launches.list, description_bytes: params.description_bytes, ..Round::default() }
+    }
+
+    #[allow(unsafe_code)]
+    fn execute(&mut self, round: Round) -> Result<()> {
+        let (mut cycles, mut round) = (Cycles::default(), round);
+        let counts_cycles = self.batch.profile_stages && round.downloads.is_empty();
+        if counts_cycles {
+            round.downloads.push(Download { offset: 0, to: bytemuck::bytes_of_mut(&mut cycles), is_pinned: false });
+        }
+        // SAFETY: the kernels reach the program's tables, the batch's device planes, and the placement, which was
+        // checked against the workspace. All outlive the round. abi.rs asserts the sizes of the parameters.
+        unsafe { self.job.run(round) }?;
+        self.cycles.extend(counts_cycles.then_some(cycles));
+        Ok(())
+    }
+
+    fn read_reports(&mut self, takes_part: impl Fn(Option<Trial>) -> bool, samples: bool) {
+        let (params, bytes) = (&self.placement.params, &*self.job.params());
+        for (index, (search, part)) in self.searches.iter_mut().zip(&self.parts).enumerate() {
+            match takes_part(search.trial()) {
+                true if samples => search.sampled(params.report(bytes, index, part.blocks)),
+                true => search.coded(params.report(bytes, index, part.packets)),
+                false => {}
+            }
+        }
+    }
+
+    /// Runs the last round, with a download of each part's packets.
+    fn download(&mut self, round: Round) -> Result<Vec<Body>> {
+        let (plan, mut outputs) = (&self.program.plan, Vec::new());
+        let headroom = Body::headroom(plan);
+        for (index, part) in self.batch.parts.iter().enumerate() {
+            let packets = &plan.packets[plan.packets_of(&part.tiles)];
+            let lengths: Vec<u32> =
+                self.placement.params.report(self.job.params(), index, packets.len() as u32).to_vec();
+            let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
+            let bytes = gaps + lengths.iter().map(|&length| length as usize).sum::<usize>();
+            outputs.push((self.job.output_buffer(headroom + bytes + Body::TAILROOM)?, bytes, lengths));
+        }
+        let downloads = outputs.iter_mut().zip(&self.parts).map(|((buffer, bytes, _), part)| Download {
+            offset: part.output - self.base,
+            is_pinned: buffer.pinned_address().is_some(),
+            to: &mut buffer.as_mut()[headroom..][..*bytes],
+        });
+        self.execute(Round { downloads: downloads.collect(), ..round })?;
+        let bodies = outputs.into_iter().zip(&self.searches).map(|((buffer, _, packet_lengths), search)| Body {
+            storage: Box::new(buffer),
+            packet_lengths,
+            steps: search.steps().clone(),
+        });
+        Ok(bodies.collect())
+    }
+
+    /// With `profile-stages`, fused stages share their kernel's time as they shared its cycles.
+    fn cost(&mut self) -> Cost {
+        let (mut cost, timeline) = (self.job.cost(), self.job.timeline());
+        let sum = |of: fn(&Cycles) -> u64| self.cycles.iter().map(of).sum::<u64>() as f64;
+        let share = |mark: Mark, part: f64, whole: f64| timeline.spent(mark).mul_f64(part / whole.max(1.0));
+        let first_level = sum(|cycles| cycles.deinterleave + cycles.mct + cycles.first_level);
+        let coder = sum(|cycles| cycles.quantize + cycles.ht_encode);
+        let stages = &mut cost.stages;
+        stages[Stage::Deinterleave] = share(launches::FIRST_LEVEL, sum(|cycles| cycles.deinterleave), first_level);
+        stages[Stage::Mct] = share(launches::FIRST_LEVEL, sum(|cycles| cycles.mct), first_level);
+        stages[Stage::Dwt] = (timeline.spent(launches::FIRST_LEVEL) + timeline.spent(launches::TRANSFORMED))
+            .saturating_sub(stages[Stage::Deinterleave] + stages[Stage::Mct]);
+        stages[Stage::Quantize] = share(launches::CODED, sum(|cycles| cycles.quantize), coder);
+        stages[Stage::HtEncode] = timeline.spent(launches::CODED).saturating_sub(stages[Stage::Quantize]);
+        stages[Stage::Packetize] = timeline.spent(launches::PACKETIZED);
+        Cost { rate_control: timeline.spent(launches::SAMPLED), fused_stages: self.batch.fused_stages(), ..cost }
+    }
+}
