@@ -5,7 +5,6 @@ mod clock;
 mod coder;
 mod coding;
 mod coefficient;
-mod header;
 mod kept;
 mod packets;
 mod patches;
@@ -13,7 +12,6 @@ mod schedule;
 mod segments;
 mod simd;
 mod slot;
-mod stuffed_bits;
 mod transform;
 mod trials;
 

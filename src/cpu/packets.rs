@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use super::buffers::Pool;
-use super::header::{self, TagTrees};
 use super::segments::Segments;
+use crate::codec::syntax::PacketWriter;
 use crate::codec::{Body, Plan, Steps};
 use crate::engine::{Batch, EncodeError, Part};
 use crate::workers::lock;
@@ -51,14 +51,18 @@ impl Packetiser<'_> {
     fn body(&self, plan: &Plan, part: &Part, steps: &Arc<Steps>, segments: &[&[u8]]) -> Result<Body, EncodeError> {
         let (packets, first_block) = (&plan.packets[plan.packets_of(&part.tiles)], plan.blocks_of(&part.tiles).start);
         let lengths: Vec<_> = segments.iter().map(|segment| segment.len() as u32).collect();
-        let (mut headers, mut trees) = (Vec::new(), TagTrees::default());
+        let (mut headers, mut writer) = (Vec::new(), PacketWriter::default());
         let (mut header_ranges, mut packet_lengths) = (Vec::new(), Vec::new());
         for packet in packets {
             // The gap for a tile-part's header travels as the start of its first packet's.
             let (start, gap) = (headers.len(), packet.gap_bytes());
             let lengths = &lengths[packet.blocks.start - first_block..packet.blocks.end - first_block];
             headers.resize(start + gap, 0);
-            header::write(&mut headers, &mut trees, plan, steps, packet, lengths);
+            let grids = plan.grids[packet.grids.clone()].iter().map(|grid| {
+                let first = &plan.blocks[grid.first_block];
+                (grid.size, steps.band(first.component.into(), first.band).bit_planes - 1)
+            });
+            writer.write(&mut headers, grids, lengths);
             packet_lengths.push((headers.len() - start - gap) as u32 + lengths.iter().sum::<u32>());
             header_ranges.push(start..headers.len());
         }

@@ -10,3 +10,4 @@ mod quality;
 mod rate;
 mod reference;
 mod settings;
+mod syntax;

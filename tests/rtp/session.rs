@@ -301,3 +301,20 @@ impl AsRef<[u8]> for Counted {
         &self.0
     }
 }
+
+#[test]
+fn a_colour_label_wins_and_without_one_the_colour_transform_decides() {
+    for (format, label, expected) in [
+        ("Y444", "", "YCbCr-4:4:4"),
+        ("RGB", "", "RGB"),
+        ("RGB", ",colorimetry=bt709", "RGB"),
+        ("Y444", ",sampling=RGB", "RGB"),
+        ("Y444", ",colorspace=sRGB,colorimetry=sRGB", "RGB"),
+        ("Y42B", ",sampling=RGB", "YCbCr-4:2:2"),
+    ] {
+        let codestream = encoded(&Case::new(format, 16, 16, Content::Natural));
+        let mut receiver = Receiver::new("");
+        receiver.receive(&Sender::of(harness("rtpj2ksclpay", &format!("image/x-jpc{label}"))).send(&codestream));
+        assert_eq!(output_caps(&receiver.0).get("sampling"), Ok(expected), "{format}{label}");
+    }
+}

@@ -2,6 +2,7 @@
 //!
 //! Readers trust nothing in their input. They never panic, and allocate only in proportion to the bytes given.
 //! [`Headers`] finds the headers and tile-parts of any JPEG 2000 codestream, and [`MainHeader`] interprets them.
+//! [`PacketWriter`] and [`PacketReader`] handle packet headers.
 
 mod capabilities;
 mod coding_style;
@@ -9,10 +10,14 @@ mod error;
 mod image;
 mod main_header;
 pub mod markers;
+mod packet_reader;
+mod packet_writer;
 mod per_component;
 mod progression;
 mod segment;
 mod step_sizes;
+mod stuffed_bits;
+mod tag_tree;
 mod tile_part;
 
 pub use capabilities::{BlockCoders, Capabilities};
@@ -23,10 +28,13 @@ pub use coding_style::{
 pub use error::SyntaxError;
 pub use image::{Image, ImageComponent, MAX_TILES};
 pub use main_header::MainHeader;
+pub use packet_reader::{Contribution, PacketReader};
+pub use packet_writer::PacketWriter;
 pub use per_component::PerComponent;
 pub use progression::{Precinct, TileGeometry};
 pub use segment::{Segment, Segments, write_segment};
 pub use step_sizes::{QuantisationStyle, StepKind, StepSize, StepSizes};
+pub use stuffed_bits::StuffedBits;
 pub use tile_part::{
     Headers, TILE_PART_HEADER_BYTES, TilePart, TilePartId, write_plt, write_tile_part_header, write_tlm,
 };

@@ -8,8 +8,8 @@ use super::MAX_QUADS;
 use super::analysis::{Analysis, EVENT};
 use super::rows::Shape;
 use crate::codec::ht::{Code, Mel};
+use crate::codec::syntax::StuffedBits;
 use crate::cpu::simd::{extract_bits, load};
-use crate::cpu::stuffed_bits::StuffedBits;
 
 /// An event for each quad and each pair, and a word to spill into.
 const EVENT_WORDS: usize = MAX_QUADS * 3 / 2 / 64 + 2;
