@@ -1,4 +1,4 @@
-//! The figures of docs/rtp.md.
+//! The figures of docs/rtp.md and docs/contributing/rtp.md.
 //!
 //! `cargo bench --bench rtp -- speed|loss|precincts [CLIP]`, where CLIP is raw 1920x1080 I422_10LE.
 //! Each of its frames is coded at 2 bit/pixel. Without one, a synthetic picture stands in.
