@@ -78,6 +78,12 @@ class RowReader {
                 }
             }
         }
+        if (!channel.has_two_bits) return;
+#pragma unroll
+        for (u32 i = 0; i < 2 * COLUMNS; i++) {
+            u32& sample = raw.rows[i / COLUMNS][i % COLUMNS];
+            sample = (sample & 3) * (mask / 3);
+        }
     }
 
 public:
@@ -85,7 +91,7 @@ public:
         : channel(channel), first_row(first_row), stride(stride), mask(channel.mask), x(x), x0(level.x0), x1(level.x1) {
         u32 step = channel.group_bytes, alignment = step % 2 ? sizeof(HalfChunk) : sizeof(Chunk);
         bool aligned = ((u32(first_row) + x * step) | stride) % alignment == 0;
-        bool is_plain = channel.field_count == 1 && !channel.big_endian;
+        bool is_plain = channel.field_count == 1 && !(channel.big_endian | channel.has_two_bits);
         // One aligned load that holds a sample of the line cannot fault.
         bool is_readable = step <= 2 || (x >= x0 && x + COLUMNS <= x1);
         wide_step = is_plain && aligned && is_readable ? step : 0;

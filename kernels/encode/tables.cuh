@@ -9,7 +9,7 @@ constexpr u64 UNIT = 16;
 enum Stage { DEINTERLEAVE, MCT, FIRST_LEVEL, QUANTIZE, HT_ENCODE, STAGES };
 
 struct Channel {
-    u32 plane, group_bytes, field_count, per_field, word_bytes, big_endian, mask, centre;
+    u32 plane, group_bytes, field_count, per_field, word_bytes, big_endian, has_two_bits, mask, centre;
     u8 field_bytes[6], field_shifts[6];
 };
 
@@ -79,7 +79,7 @@ struct Tables {
     INLINE Packet packet(u32 index) const { return load<Packet>(packets, index); }
 };
 
-static_assert(sizeof(Channel) == 44 && sizeof(Source) == 288 && sizeof(Level) == 96, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(Channel) == 48 && sizeof(Source) == 304 && sizeof(Level) == 96, "as in src/cuda/encode/abi.rs");
 static_assert(sizeof(Block) == 32 && sizeof(Grid) == 20 && sizeof(Packet) == 32, "as in src/cuda/encode/abi.rs");
 static_assert(sizeof(Band) == 28 && sizeof(Part) == 144 && sizeof(Tables) == 80, "as in src/cuda/encode/abi.rs");
 static_assert(sizeof(SegmentLengths) == 8 && sizeof(PacketPlace) == 12, "as in src/cuda/encode/abi.rs");

@@ -63,7 +63,8 @@ pub fn pack(picture: &Picture, bytes: &mut [u8], offsets: &[usize], strides: &[u
             let row = &mut bytes[offsets[component.plane] + y * strides[component.plane]..];
             for (x, &sample) in samples.iter().enumerate() {
                 let (byte, shift) = component.locate(x);
-                let (mask, bits) = (word_bytes(u16::MAX >> (16 - format.depth) << shift), word_bytes(sample << shift));
+                let mask = word_bytes(u16::MAX >> (16 - format.stored_depth(component)) << shift);
+                let bits = word_bytes((sample / format.scale(component)) << shift);
                 for i in 0..format.word_bytes() {
                     row[byte + i] = row[byte + i] & !mask[i] | bits[i];
                 }

@@ -77,7 +77,9 @@ impl Picture {
                     peak * u16::from(across[x as usize % across.len()] ^ down[y as usize % down.len()] ^ flip)
                 }
             };
-            Rect { x0: 0, y0: 0, x1: width, y1: height }.points().map(sample).collect()
+            let storable =
+                |sample: u16| (sample >> (format.depth - format.stored_depth(component))) * format.scale(component);
+            Rect { x0: 0, y0: 0, x1: width, y1: height }.points().map(sample).map(storable).collect()
         };
         Picture { format, size, planes: format.components.iter().enumerate().map(plane).collect() }
     }

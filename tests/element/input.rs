@@ -75,7 +75,8 @@ fn every_format_is_read_as_gstreamer_writes_it() {
             // BT.601, in the narrow range.
             _ => [141, 72, 177, 0xC0],
         };
-        for (plane, expected) in decoded.planes.iter().zip(expected) {
+        for ((plane, expected), component) in decoded.planes.iter().zip(expected).zip(picture.format.components) {
+            let expected = if component.has_two_bits { 0xFF } else { expected };
             let is_near = |&sample: &u16| (sample >> (picture.format.depth - 8)).abs_diff(expected) <= 4;
             assert!(plane.iter().all(is_near), "{name}: {} for {expected}", plane[0]);
         }

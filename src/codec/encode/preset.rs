@@ -94,8 +94,13 @@ impl Preset {
     }
 
     fn check_imf_input(self, format: &Format, picture: Size) -> Result<(), SettingError> {
-        let has_every_row = format.components.iter().all(|component| component.subsampling.height == 1);
-        self.require(has_every_row, format!("The format {}", format.name), "takes 4:4:4 and 4:2:2, but no 4:2:0")?;
+        let is_allowed =
+            format.components.iter().all(|component| matches!(component.subsampling, Size { width: ..=2, height: 1 }));
+        self.require(
+            is_allowed,
+            format!("The format {}", format.name),
+            "takes 4:4:4 and 4:2:2, but no 4:2:0, 4:1:1 or 4:1:0",
+        )?;
         let largest = if format.colour == Colour::YCbCr { Size::new(7680, 4320) } else { Size::new(8192, 6224) };
         self.require(
             fits(picture, largest),

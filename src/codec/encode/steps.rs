@@ -247,11 +247,12 @@ fn visual_weight(channel: usize, subsampling: Size, band: Band) -> f64 {
     let listed = |level: u32, diagonal: bool| {
         WEIGHTS[channel].get(level as usize - 1).map_or(1.0, |weights| weights[usize::from(diagonal)])
     };
-    let weight = match (band.orientation, subsampling.area()) {
-        (Orientation::LL, _) => 1.0,
-        (orientation, 1) => listed(band.level, orientation == Orientation::HH),
-        (orientation, 2) => listed(band.level + u32::from(orientation == Orientation::HL), false),
-        (orientation, _) => listed(band.level + 1, orientation == Orientation::HH),
+    // Each halving of the chroma along an axis lowers a band's frequency along it by one level.
+    let (across, down) = (subsampling.width.ilog2(), subsampling.height.ilog2());
+    let weight = match band.orientation {
+        Orientation::LL => 1.0,
+        Orientation::HL => listed(band.level + across, false),
+        orientation => listed(band.level + down, orientation == Orientation::HH && across == down),
     };
     weight * (subsampling.area() as f64).sqrt()
 }

@@ -17,7 +17,9 @@ pub struct Unpacker<'a> {
     shuffle: [u8; VECTOR_BYTES],
     /// They move each field to the top of its word, which drops the stray bits above it.
     factors: [u16; VECTOR_BYTES / 2],
+    /// Of a sample in memory.
     depth: u32,
+    scale: i16,
     bytes_a_step: usize,
     samples_a_step: usize,
     first_byte: usize,
@@ -29,19 +31,21 @@ impl<'a> Unpacker<'a> {
     pub fn new<S: Simd>(_: S, format: &Format, component: &Component, plane: Plane<'a>, first_sample: usize) -> Self {
         let (group_samples, group_bytes) = (component.fields.len(), component.group_bytes);
         let groups = (S::u8s::LEN / group_bytes).min(S::u16s::LEN / group_samples);
+        let depth = format.stored_depth(component);
         let (mut shuffle, mut factors) = ([0; VECTOR_BYTES], [0; VECTOR_BYTES / 2]);
         for lane in 0..groups * group_samples {
             let (first, shift) = component.locate(lane);
             let last = first + format.word_bytes() - 1;
             let (low, high) = if format.big_endian { (last, first) } else { (first, last) };
             (shuffle[2 * lane], shuffle[2 * lane + 1]) = (low as u8, high as u8);
-            factors[lane] = 1 << (16 - format.depth - shift);
+            factors[lane] = 1 << (16 - depth - shift);
         }
         Unpacker {
             plane,
             shuffle,
             factors,
-            depth: format.depth,
+            depth,
+            scale: format.scale(component) as i16,
             bytes_a_step: groups * group_bytes,
             samples_a_step: groups * group_samples,
             first_byte: first_sample / group_samples * group_bytes,
@@ -67,6 +71,11 @@ impl<'a> Unpacker<'a> {
             let fields = (groups.swizzle_dyn(shuffle).bitcast::<S::u16s>() * factors) >> (16 - depth);
             store((fields - (1u16 << (depth - 1))).bitcast::<S::i16s>(), samples, at);
             (byte, at) = (byte + bytes_a_step, at + samples_a_step);
+        }
+        if self.scale > 1 {
+            // Scaling the unsigned sample and then shifting its level by the coded depth adds this much.
+            let offset = (self.scale - 1) / 2;
+            samples[..end].iter_mut().for_each(|sample| *sample = *sample * self.scale + offset);
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct Channel {
     pub per_field: u32,
     pub word_bytes: u32,
     pub big_endian: u32,
+    /// Whether a sample has two bits in memory, and is scaled up to `mask`.
+    pub has_two_bits: u32,
     pub mask: u32,
     /// The stored value that stands for 0.
     pub centre: u32,
@@ -200,5 +202,5 @@ pub struct CoderLaunch {
     pub ring_entries: u32,
 }
 
-assert_sizes!(Channel = 44, Source = 288, Level = 96, Block = 32, Grid = 20, Packet = 32, Band = 28, Part = 144);
+assert_sizes!(Channel = 48, Source = 304, Level = 96, Block = 32, Grid = 20, Packet = 32, Band = 28, Part = 144);
 assert_sizes!(Tables = 80, Cycles = 40, RowSample = 8, WaveletLaunch = 20, CoderLaunch = 4);

@@ -33,6 +33,7 @@ fn input_channel(format: &Format, component: &Component) -> Channel {
         per_field: (u32::MAX / component.fields.len() as u32).wrapping_add(1),
         word_bytes: format.word_bytes() as u32,
         big_endian: format.big_endian.into(),
+        has_two_bits: component.has_two_bits.into(),
         mask: (1 << format.depth) - 1,
         centre: 1 << (format.depth - 1),
         field_bytes: std::array::from_fn(|index| field(index).byte),
