@@ -1,7 +1,5 @@
 //! A GStreamer plugin that encodes video to High-Throughput JPEG 2000, on CUDA or the CPU.
 
-mod element;
-mod factory;
 pub mod metrics;
 mod plugin;
 mod prefetch;
@@ -41,7 +39,6 @@ mod workers;
 pub mod workers;
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
-    element::register(plugin)?;
     plugin::register(plugin)
 }
 

@@ -17,7 +17,7 @@ mod threads;
 mod totals;
 
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use backend::{Backend, Demand, Hardware, MemoryUse, Prepared, Slot};
 pub use failover::{Backends, Notice};
@@ -77,12 +77,12 @@ impl<T: Task, O: Output<T>> Engine<T, O> {
     }
 
     /// Drains, and then works on other back ends. [`Engine::configure`] must follow.
-    pub fn replace_backends(&self, backends: Backends<T>) {
-        let mut guard = self.drained();
+    ///
+    /// Gives the old ones, so that the caller can choose the thread that frees their memory.
+    pub fn replace_backends(&self, backends: Backends<T>) -> impl Send + use<T, O> {
+        let mut guard = self.drained(Duration::MAX);
         let old = std::mem::replace(&mut guard.state.backends, backends.started_at(self.shared.clock.now()));
-        let replaced = guard.state.follow_backend();
-        drop(guard);
-        drop((replaced, old));
+        (guard.state.follow_backend(), old)
     }
 
     /// Applies to pictures submitted from now on. It does not wait for earlier ones, which keep their own setup.
@@ -97,11 +97,24 @@ impl<T: Task, O: Output<T>> Engine<T, O> {
         Ok(limits)
     }
 
-    /// Blocks while the queue is full.
-    pub fn submit(&self, input: T::Input, tag: O::Tag) -> Result<(), Halted> {
+    /// Waits until the queue has room or the engine halts, and says whether that came before the timeout.
+    pub fn wait_for_room(&self, timeout: Duration) -> bool {
         let has_room =
             |state: &State<T, O::Tag>| state.latest.is_none() || state.queue.has_room_for(1, &state.limits());
-        let mut guard = self.block_until(has_room, |threads| threads.caller_awaits_room = true);
+        let guard = self.block_until(has_room, timeout, |threads| threads.caller_awaits_room = true);
+        guard.state.halted || has_room(&guard.state)
+    }
+
+    /// Blocks while the queue is full.
+    #[cfg(feature = "internals")]
+    pub fn submit(&self, input: T::Input, tag: O::Tag) -> Result<(), Halted> {
+        self.wait_for_room(Duration::MAX);
+        self.submit_now(input, tag)
+    }
+
+    /// Takes the picture even if the queue is full.
+    pub fn submit_now(&self, input: T::Input, tag: O::Tag) -> Result<(), Halted> {
+        let mut guard = self.shared.lock();
         let State { latest: Some(pool), queue, halted: false, .. } = &mut guard.state else {
             return Err(Halted);
         };
@@ -112,10 +125,16 @@ impl<T: Task, O: Output<T>> Engine<T, O> {
 
     /// Returns when every accepted picture has been delivered.
     pub fn drain(&self) -> Result<(), Halted> {
-        if self.drained().state.halted { Err(Halted) } else { Ok(()) }
+        if self.drained(Duration::MAX).state.halted { Err(Halted) } else { Ok(()) }
     }
 
-    /// Discards all pictures, and ends the waits of [`Engine::submit`] and [`Engine::drain`].
+    /// Waits as [`Engine::drain`] does, and says whether that ended before the timeout.
+    pub fn wait_until_drained(&self, timeout: Duration) -> bool {
+        let state = &self.drained(timeout).state;
+        state.halted || state.is_drained()
+    }
+
+    /// Discards all pictures, and ends the waits of [`Engine::wait_for_room`] and [`Engine::drain`].
     pub fn halt(&self) {
         self.shared.halt();
     }
@@ -157,21 +176,23 @@ impl<T: Task, O: Output<T>> Engine<T, O> {
         }
     }
 
-    fn drained(&self) -> Guard<'_, T, O> {
-        self.block_until(State::is_drained, |threads| threads.caller_awaits_drain = true)
+    fn drained(&self, timeout: Duration) -> Guard<'_, T, O> {
+        self.block_until(State::is_drained, timeout, |threads| threads.caller_awaits_drain = true)
     }
 
-    /// A halt also ends the wait.
+    /// A halt also ends the wait, and so does `timeout` with no wake-up.
     fn block_until(
         &self,
         done: impl Fn(&State<T, O::Tag>) -> bool,
+        timeout: Duration,
         ask_for_wake_up: impl Fn(&mut Threads),
     ) -> Guard<'_, T, O> {
-        let mut guard = self.shared.lock();
-        while !guard.state.halted && !done(&guard.state) {
+        let (mut guard, mut timed_out) = (self.shared.lock(), false);
+        while !guard.state.halted && !done(&guard.state) && !timed_out {
             guard.state.totals.blocked.start(Instant::now());
             ask_for_wake_up(&mut guard.threads);
-            guard = self.shared.caller_wake_up.wait(guard).unwrap();
+            let (woken, wait) = self.shared.caller_wake_up.wait_timeout(guard, timeout).unwrap();
+            (guard, timed_out) = (woken, wait.timed_out());
             guard.state.totals.blocked.stop(Instant::now());
         }
         guard

@@ -3,7 +3,7 @@
 use std::ops::{AddAssign, Range};
 use std::time::{Duration, Instant};
 
-use super::report::Bottleneck;
+use super::bottleneck::Bottleneck;
 use super::stage::{Stage, StageTimes};
 
 /// Host time, by what it was spent on.

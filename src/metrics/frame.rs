@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
 
-use super::report::{from_micros, report};
-use super::{Bottleneck, Stage};
+use super::bottleneck::Bottleneck;
+use super::fields::{from_micros, report};
+use super::stage::Stage;
 
 report! {
     /// What one codestream cost: that of a frame, or of a field where fields are coded apart.

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use super::Bottleneck;
-use super::report::{from_micros, report};
+use super::bottleneck::Bottleneck;
+use super::fields::{from_micros, report};
 
 report! {
     /// The state of a stream. Counters and times add up from its start, but those from `fps` on cover the last interval.

@@ -1,10 +1,12 @@
 //! The GStreamer elements. Each has its public type in `mod.rs` and its behaviour in `imp.rs`.
 
-pub(crate) mod common;
+mod common;
+mod enc;
 mod parse;
 mod rtp;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
+    enc::register(plugin)?;
     parse::register(plugin)?;
     rtp::register(plugin)
 }

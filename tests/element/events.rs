@@ -207,3 +207,37 @@ fn latency_runs_from_one_frame_to_the_queue_whatever_the_depth() {
         assert_eq!(own, (FRAME, Some(ClockTime::from_mseconds(120))));
     }
 }
+
+/// Sending EOS waits for the source's thread, which is itself waiting for the encoder: for room, or at its own EOS.
+#[test]
+fn an_eos_sent_from_a_sinks_callback_ends_the_stream_with_every_frame() {
+    let run = |frames: i32| {
+        let line = Line::new(&format!(
+            "videotestsrc num-buffers={frames} ! video/x-raw,width=32,height=32 \
+             ! htj2kenc name=enc pipeline-depth=1 row-batch-target-tiles=1 ! appsink name=sink sync=false"
+        ));
+        let (input, (sender, output)) = (line.tap("enc"), crossbeam_channel::unbounded());
+        let (pipeline, encoder) = (line.0.downgrade(), line.named("enc"));
+        let new_sample = move |sink: &gst_app::AppSink| {
+            let pts = sink.pull_sample().unwrap().buffer().unwrap().pts().unwrap();
+            if pts.is_zero() {
+                let blocked = || stats_of(&encoder).upstream_blocked_us;
+                eventually("upstream waits", || {
+                    let before = blocked();
+                    (stats_of(&encoder).last_input_age_us > 1e5 && blocked() > before).then_some(())
+                });
+                pipeline.upgrade().unwrap().send_event(gst::event::Eos::new());
+            }
+            sender.send(pts).unwrap();
+            Ok(gst::FlowSuccess::Ok)
+        };
+        let sink = line.named("sink").downcast::<gst_app::AppSink>().unwrap();
+        sink.set_callbacks(gst_app::AppSinkCallbacks::builder().new_sample(new_sample).build());
+        line.play();
+        assert_eq!(output.try_iter().count(), input.try_iter().count());
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(-1));
+        run(2);
+    });
+}

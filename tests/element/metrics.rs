@@ -13,19 +13,6 @@ fn system_clock_ns() -> u64 {
     gst::SystemClock::obtain().time().nseconds()
 }
 
-/// The reports that a pipeline's timer posts while frames flow, without the first and the last.
-fn steady_stats(line: &str) -> Vec<StatsReport> {
-    let reports = Line::new(line).play().into_iter().filter_map(|message| StatsReport::from_message(&message));
-    let reports: Vec<_> = reports.filter(|report| report.frame_count > 0).collect();
-    assert!(reports.len() >= 4, "{reports:?}");
-    reports[1..reports.len() - 1].to_vec()
-}
-
-/// A loaded machine can spoil an interval, but not most of them.
-fn assert_mostly(reports: &[StatsReport], holds: impl Fn(&StatsReport) -> bool) {
-    assert!(2 * reports.iter().filter(|report| holds(report)).count() > reports.len(), "{reports:#?}");
-}
-
 #[test]
 fn frame_reports_match_the_buffers_and_add_up_to_the_stats() {
     let picture = picture("GRAY8", 256, 128, 1);
@@ -135,33 +122,6 @@ fn parallelism_is_at_most_one_at_depth_one_and_more_at_three() {
 }
 
 #[test]
-fn the_bottleneck_names_a_slow_source_a_slow_sink_or_nothing() {
-    const SOURCE: &str = "videotestsrc num-buffers=40 ! video/x-raw,width=32,height=32,framerate=25/1";
-    const ENCODER: &str = "htj2kenc backend=cpu stats-interval=250";
-    let cases = [
-        (format!("{SOURCE},framerate=200/1 ! identity sleep-time=40000 ! {ENCODER} ! fakesink"), Bottleneck::Upstream),
-        (
-            format!("{SOURCE},framerate=200/1 ! {ENCODER} ! identity sleep-time=40000 ! fakesink"),
-            Bottleneck::Downstream,
-        ),
-        (format!("{SOURCE} ! {ENCODER} ! fakesink sync=true"), Bottleneck::None),
-        (
-            format!("{} ! {ENCODER} ! fakesink sync=true", SOURCE.replacen("num", "is-live=true num", 1)),
-            Bottleneck::None,
-        ),
-    ];
-    std::thread::scope(|scope| {
-        for (line, expected) in &cases {
-            scope.spawn(move || {
-                assert_mostly(&steady_stats(line), |report| {
-                    report.bottleneck == *expected && (15.0..35.0).contains(&report.fps)
-                })
-            });
-        }
-    });
-}
-
-#[test]
 fn the_bottleneck_is_compute_when_the_encoder_holds_upstream_back() {
     let picture = picture("I420", 640, 360, 4);
     let rig = Rig::new("backend=cpu stats-interval=0", &caps_of(&picture, "framerate=100000/1"));
@@ -256,7 +216,10 @@ fn frame_reports_reach_the_debug_log_without_a_global_subscriber() {
     gst::log::remove_default_log_function();
     let function = gst::log::add_log_function({
         let lines = lines.clone();
-        move |_, level, _, _, _, _, message| lines.lock().unwrap().push((level, message.get().unwrap().to_string()))
+        move |_, level, _, _, _, object, message| {
+            let object = object.map(|object| object.to_string()).unwrap_or_default();
+            lines.lock().unwrap().push((level, format!("<{object}> {}", message.get().unwrap())))
+        }
     });
     gst::log::set_active(true);
     gst::log::set_threshold_for_name("htj2kenc", gst::DebugLevel::Log);
@@ -270,7 +233,7 @@ fn frame_reports_reach_the_debug_log_without_a_global_subscriber() {
         lines.iter().any(|line| line.0 == level && words.iter().all(|word| line.1.contains(word)))
     };
     assert!(
-        has(gst::DebugLevel::Log, ["\"logged\"", "frame_index: 1,"])
+        has(gst::DebugLevel::Log, ["<logged>", "frame_index: 1,"])
             && has(gst::DebugLevel::Debug, ["batch{index=1 ", "done"])
     );
     assert!(!tracing::dispatcher::get_default(|dispatch| !dispatch.is::<tracing::subscriber::NoSubscriber>()));

@@ -105,13 +105,9 @@ fn an_illegal_setting_is_one_error_that_says_what_is_allowed() {
         ("block-width=64 block-height=128", ["block-width=64 with block-height=128", "at most 4096"]),
         ("block-width=48", ["block-width=48", "power of two"]),
         ("precinct-height=100", ["precinct-height=100", "power of two"]),
+        ("precinct-width=1", ["precinct-width=1", "from 2 to 32768"]),
+        ("levels=16", ["levels=16", "lrcp or rlcp"]),
         ("qfactor=0.5", ["qfactor=0.5", "from 1 to 100"]),
-        ("qfactor=101", ["qfactor=101", "from 1 to 100"]),
-        ("qfactor=-1", ["qfactor=-1", "from 1 to 100"]),
-        ("levels=33", ["levels=33", "from 0 to 32"]),
-        ("block-height=2", ["block-height=2", "from 4 to 1024"]),
-        ("precinct-width=65536", ["precinct-width=65536", "from 2 to 32768"]),
-        ("pipeline-depth=0", ["pipeline-depth=0", "from 1 to 32"]),
         ("tile-width=2 tile-height=2", ["tile-width=2 with tile-height=2", "at most 65535 tiles"]),
         ("backend=cpu memory-budget=1", ["memory-budget=1", "one tile of 1920x1080 needs"]),
         ("preset=imf", ["I420", "preset=imf"]),
@@ -176,5 +172,32 @@ fn a_saved_preset_loads_and_codes_the_same() {
             rig.encode(buffer_of(&picture, 0))
         });
         assert!(coded == expected, "{properties}");
+    }
+}
+
+#[test]
+fn a_declared_range_is_the_range_that_encodes() {
+    let picture = picture("GRAY8", 16, 16, 7);
+    let element = &Rig::stopped("").element;
+    let qfactor = element.find_property("qfactor").unwrap().downcast::<gst::glib::ParamSpecDouble>().unwrap();
+    assert_eq!((qfactor.minimum(), qfactor.maximum()), (0.0, 100.0));
+    let cases = [
+        ("levels", 0, 32, "progression-order=lrcp"),
+        ("block-width", 4, 1024, "block-height=4"),
+        ("block-height", 4, 1024, "block-width=4"),
+        ("precinct-width", 0, 32_768, ""),
+        ("precinct-height", 0, 32_768, ""),
+        ("tile-width", 0, 16_384, ""),
+        ("tile-height", 0, 16_384, ""),
+        ("pipeline-depth", 1, 32, ""),
+    ];
+    for (name, min, max, others) in cases {
+        let spec = element.find_property(name).unwrap().downcast::<gst::glib::ParamSpecUInt>().unwrap();
+        assert_eq!((spec.minimum(), spec.maximum()), (min, max), "{name}");
+        for value in [min, max] {
+            let coded =
+                Rig::new(&format!("{name}={value} {others}"), &caps_of(&picture, "")).encode(buffer_of(&picture, 0));
+            assert!(Decoder::OpenJpeg.decode(&coded, picture.format, picture.size) == picture, "{name}={value}");
+        }
     }
 }

@@ -8,8 +8,8 @@ use gst_base::subclass::prelude::*;
 use gst_video::gst_base;
 
 use super::typefind::RAW_FILE;
-use crate::factory::{AUTHOR, pad_templates};
 use crate::plugin::common::codestream_caps::BARE;
+use crate::plugin::common::factory::{AUTHOR, pad_templates};
 
 #[derive(Default)]
 pub struct Htj2kFile;

@@ -14,8 +14,8 @@ use gst_video::prelude::VideoBufferExt;
 
 use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture};
 use super::conceal::Ending;
-use crate::factory;
 use crate::plugin::common::codestream_caps::{BARE, knows_fields};
+use crate::plugin::common::factory;
 use crate::plugin::rtp::caps::{self, SessionCaps, picture_duration};
 use crate::plugin::rtp::header::{Header, Scan};
 use crate::plugin::rtp::logging::CAT;

@@ -10,7 +10,7 @@ use gst_rtp::subclass::prelude::*;
 use super::fragments::{Fragment, Fragmenter, MIN_PAYLOAD_BYTES};
 use super::timing::{Pacer, PictureTiming, Timeline};
 use crate::codec::syntax::{Headers, SyntaxError};
-use crate::factory;
+use crate::plugin::common::factory;
 use crate::plugin::rtp::caps::{self, CLOCK_RATE, ENCODING_NAME, InputCaps};
 use crate::plugin::rtp::header::{HEADER_BYTES, Header};
 use crate::plugin::rtp::logging::CAT;

@@ -26,35 +26,37 @@ impl Quality {
 }
 
 /// A quality, worked out for a plan.
-pub struct Coder {
+#[derive(Clone)]
+pub struct RateControl {
     pub plan: Arc<Plan>,
     pub quality: Quality,
     rule: Rule,
 }
 
+#[derive(Clone)]
 enum Rule {
     Fixed(Arc<Steps>),
     /// With the size of an output buffer that holds only headers.
     Capped {
-        least_bytes: u64,
+        min_bytes: u64,
     },
 }
 
-impl Coder {
-    pub fn new(plan: Arc<Plan>, quality: Quality) -> Coder {
+impl RateControl {
+    pub fn new(plan: Arc<Plan>, quality: Quality) -> RateControl {
         let rule = match quality.is_capped() {
-            true => Rule::Capped { least_bytes: (Cap::least_bytes(&plan) + BOX_HEADER_BYTES) as u64 },
+            true => Rule::Capped { min_bytes: (Cap::least_bytes(&plan) + BOX_HEADER_BYTES) as u64 },
             false => Rule::Fixed(Arc::new(Steps::new(&plan, quality.qfactor, quality.tune))),
         };
-        Coder { plan, quality, rule }
+        RateControl { plan, quality, rule }
     }
 
-    /// For a picture that lasts so long. With it comes the most bytes of its buffer, or 0 for no cap.
+    /// The quantisation for a picture of this duration, and the cap on its buffer in bytes, or 0 for none.
     pub fn quantisation(&self, duration: Option<ClockTime>) -> Result<(Quantisation, u64), SettingError> {
         let Quality { qfactor, bitrate, tune } = self.quality;
-        let least_bytes = match &self.rule {
+        let min_bytes = match &self.rule {
             Rule::Fixed(steps) => return Ok((Quantisation::Fixed(steps.clone()), 0)),
-            Rule::Capped { least_bytes } => *least_bytes,
+            Rule::Capped { min_bytes } => *min_bytes,
         };
         let refuse = |cause: String| SettingError::new(format!("bitrate={bitrate}"), cause);
         let duration = duration.filter(|duration| !duration.is_zero()).ok_or_else(|| {
@@ -64,11 +66,11 @@ impl Coder {
         const BYTE_NS: u128 = 8_000_000;
         let nanoseconds = u128::from(duration.nseconds());
         let target = u64::try_from(u128::from(bitrate) * nanoseconds / BYTE_NS).unwrap_or(u64::MAX);
-        if target < least_bytes {
+        if target < min_bytes {
             return Err(refuse(format!(
-                "it leaves {target} bytes for a picture of {:?}, whose headers alone take {least_bytes}, or {} kbit/s",
+                "it leaves {target} bytes for a picture of {:?}, whose headers alone take {min_bytes}, or {} kbit/s",
                 std::time::Duration::from(duration),
-                (u128::from(least_bytes) * BYTE_NS).div_ceil(nanoseconds),
+                (u128::from(min_bytes) * BYTE_NS).div_ceil(nanoseconds),
             )));
         }
         // Room for a box is always left, since downstream can ask for one after the picture is coded.

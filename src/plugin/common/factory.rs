@@ -1,4 +1,4 @@
-//! What the plugin's elements tell the registry alike.
+//! The metadata and pad templates that the plugin's elements share.
 
 pub const AUTHOR: &str = "The gst-plugin-htj2k project";
 

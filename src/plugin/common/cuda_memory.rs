@@ -9,10 +9,12 @@ use gst::glib::{self, gobject_ffi::GObject, translate::*};
 use gst::prelude::*;
 
 use crate::cuda::Gpu;
-use crate::engine::EncodeError;
+use crate::error::Error;
 
 /// The type of the `GstContext`, and the name of its field.
 pub const CONTEXT_TYPE: &str = "gst.cuda.context";
+/// The caps feature.
+pub const CUDA_MEMORY: &str = "memory:CUDAMemory";
 const MEMORY_TYPE: &str = "gst.cuda.memory";
 const MAP_CUDA: gst::ffi::GstMapFlags = gst::ffi::GST_MAP_FLAG_LAST << 1;
 
@@ -68,7 +70,7 @@ impl CudaContext {
         object.map(CudaContext)
     }
 
-    pub fn inside(context: &gst::ContextRef) -> Option<CudaContext> {
+    pub fn from_context(context: &gst::ContextRef) -> Option<CudaContext> {
         CudaContext::checked(context.structure().get(CONTEXT_TYPE).ok()?)
     }
 
@@ -109,9 +111,9 @@ impl CudaContext {
         context
     }
 
-    pub fn borrow(&self) -> Result<Arc<Gpu>, EncodeError> {
+    pub fn borrow(&self) -> Result<Arc<Gpu>, Error> {
         let cause = "upstream uses CUDA, but libgstcuda-1.0.so.0 cannot be loaded".into();
-        let library = LIBRARY.as_ref().ok_or(EncodeError::Device { cause, recoverable: false })?;
+        let library = LIBRARY.as_ref().ok_or(Error::Device { cause, recoverable: false })?;
         // SAFETY: The object is a `GstCudaContext`, whose `CUcontext` lives as long as the clone does.
         unsafe { Gpu::borrow((library.context_handle)(self.0.as_ptr().cast()) as usize, Box::new(self.clone())) }
     }
@@ -125,9 +127,9 @@ pub struct OnDevice {
 }
 
 impl OnDevice {
-    /// `None` unless the buffer lies in this context, and is up to date there or on its way.
-    pub fn find(buffer: &gst::BufferRef, context: &CudaContext) -> Option<OnDevice> {
-        CudaContext::of(buffer).filter(|own| own == context)?;
+    /// `None` unless the buffer is CUDA memory, and is up to date on its GPU or on its way there.
+    pub fn find(buffer: &gst::BufferRef) -> Option<OnDevice> {
+        CudaContext::of(buffer)?;
         let (library, memory, mut map) = (LIBRARY.as_ref()?, buffer.peek_memory(0).as_mut_ptr(), MaybeUninit::zeroed());
         // SAFETY: The memory is a `GstCudaMemory`. A map that succeeds fills `map`. The handle of a null stream is null.
         unsafe {

@@ -1,4 +1,4 @@
-//! The buffers that the element proposes to upstream: pinned ones where a GPU encodes.
+//! The buffers that an element proposes to upstream: pinned ones where a GPU reads them.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use gst::glib;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 
-use super::caps::CUDA_MEMORY;
+use super::cuda_memory::CUDA_MEMORY;
 use crate::cuda::Gpu;
 
 /// One to fill while the other is encoded.
-const BUFFERS_WANTED: u32 = 2;
+const MIN_BUFFERS: u32 = 2;
 
 pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Result<(), glib::BoolError> {
     let caps = query.get_owned().0.ok_or_else(|| glib::bool_error!("the query has no caps"))?;
@@ -19,7 +19,7 @@ pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Res
     query.add_allocation_meta::<gst_video::VideoMeta>(None);
     if caps.features(0).is_some_and(|features| features.contains(CUDA_MEMORY)) {
         // Upstream's own pool is in its context, and on its stream.
-        query.add_allocation_pool(None::<&gst::BufferPool>, size, BUFFERS_WANTED, 0);
+        query.add_allocation_pool(None::<&gst::BufferPool>, size, MIN_BUFFERS, 0);
         return Ok(());
     }
     let allocator = gpu.map(|gpu| PinnedAllocator::new(gpu).upcast::<gst::Allocator>());
@@ -27,11 +27,11 @@ pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Res
     let params = gst::AllocationParams::new(gst::MemoryFlags::empty(), 15, 0, 0);
     let pool = gst_video::VideoBufferPool::new();
     let mut config = pool.config();
-    config.set_params(Some(&caps), size, BUFFERS_WANTED, 0);
+    config.set_params(Some(&caps), size, MIN_BUFFERS, 0);
     config.set_allocator(allocator.as_ref(), Some(&params));
     pool.set_config(config)?;
     query.add_allocation_param(allocator.as_ref(), params);
-    query.add_allocation_pool(Some(&pool), size, BUFFERS_WANTED, 0);
+    query.add_allocation_pool(Some(&pool), size, MIN_BUFFERS, 0);
     Ok(())
 }
 
@@ -56,10 +56,10 @@ mod imp {
 
     use super::*;
     use crate::cuda::Pinned;
-    use crate::engine::guarded;
+    use crate::error::catch_panic;
 
     /// Past this, as behind a long queue, new buffers are pageable: pinned pages are taken from the whole machine.
-    const MOST_PINNED_BYTES: usize = 1 << 30;
+    const MAX_PINNED_BYTES: usize = 1 << 30;
 
     #[derive(Default)]
     pub struct PinnedAllocator {
@@ -67,18 +67,18 @@ mod imp {
         pinned_bytes: Arc<AtomicUsize>,
     }
 
-    struct Counted {
+    struct CountedPages {
         pages: Pinned,
         total: Arc<AtomicUsize>,
     }
 
-    impl AsMut<[u8]> for Counted {
+    impl AsMut<[u8]> for CountedPages {
         fn as_mut(&mut self) -> &mut [u8] {
             self.pages.as_mut()
         }
     }
 
-    impl Drop for Counted {
+    impl Drop for CountedPages {
         fn drop(&mut self) {
             self.total.fetch_sub(self.pages.as_ref().len(), Relaxed);
         }
@@ -86,13 +86,13 @@ mod imp {
 
     impl PinnedAllocator {
         fn pinned(&self, size: usize, params: &gst::AllocationParams) -> Option<gst::Memory> {
-            let gpu = self.gpu.get().filter(|_| self.pinned_bytes.load(Relaxed) < MOST_PINNED_BYTES)?;
+            let gpu = self.gpu.get().filter(|_| self.pinned_bytes.load(Relaxed) < MAX_PINNED_BYTES)?;
             let pages = gpu.alloc_pinned(params.prefix() + size + params.padding()).ok()?;
             if pages.as_ref().as_ptr().addr() & params.align() != 0 {
                 return None;
             }
             self.pinned_bytes.fetch_add(pages.as_ref().len(), Relaxed);
-            let mut memory = gst::Memory::from_mut_slice(Counted { pages, total: self.pinned_bytes.clone() });
+            let mut memory = gst::Memory::from_mut_slice(CountedPages { pages, total: self.pinned_bytes.clone() });
             memory.get_mut()?.resize(params.prefix()..params.prefix() + size);
             Some(memory)
         }
@@ -113,7 +113,7 @@ mod imp {
     #[allow(unsafe_code)]
     unsafe impl AllocatorImpl for PinnedAllocator {
         unsafe fn alloc(&self, size: usize, params: &gst::AllocationParams) -> *mut gst::ffi::GstMemory {
-            let pinned = guarded(|| Ok(self.pinned(size, params))).ok().flatten();
+            let pinned = catch_panic(|| Ok(self.pinned(size, params))).ok().flatten();
             pinned.unwrap_or_else(|| gst::Memory::with_size_and_params(size, params)).into_glib_ptr()
         }
     }

@@ -1,25 +1,14 @@
-//! The `htj2kenc` element: properties, caps, memory and the bus, around the engine.
+//! The `htj2kenc` element.
 
-mod backends;
-mod bus;
 mod caps;
-mod cuda_memory;
-mod description;
-mod feed;
 mod imp;
+mod input;
 mod layout;
-mod logging;
-mod meter;
-mod outbox;
+mod negotiation;
 mod output;
 mod pixels;
-mod pool;
-mod properties;
 mod quality;
-mod refusal;
-mod report;
-mod stream;
-mod timer;
+mod settings;
 
 use gst::glib;
 use gst::prelude::*;

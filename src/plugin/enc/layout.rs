@@ -53,7 +53,7 @@ impl Layout {
         (fps.numer() > 0).then(|| gst::ClockTime::SECOND * fps.denom() as u64 / fps.numer() as u64)
     }
 
-    pub fn pictures_a_frame(&self) -> u64 {
+    pub fn pictures_per_frame(&self) -> u64 {
         if self.scan == Scan::Frames { 1 } else { 2 }
     }
 
@@ -62,7 +62,7 @@ impl Layout {
     }
 
     pub fn picture_duration(&self) -> Option<gst::ClockTime> {
-        Some(self.frame_duration()? / self.pictures_a_frame())
+        Some(self.frame_duration()? / self.pictures_per_frame())
     }
 
     /// For a woven buffer, the first line of each field, in the order of time.
@@ -75,7 +75,7 @@ impl Layout {
     }
 
     /// `first_line` picks a field of a split frame.
-    pub fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[Span; MAX_COMPONENTS], String> {
+    pub fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[PlaneRange; MAX_COMPONENTS], String> {
         let (size, meta) = (buffer.size(), buffer.meta::<VideoMeta>());
         let (offsets, strides) = match &meta {
             Some(meta) => self.check_meta(meta).map(|()| (meta.offset(), meta.stride()))?,
@@ -85,7 +85,7 @@ impl Layout {
             None => (self.info.offset(), self.info.stride()),
         };
         let line_step = if self.scan == Scan::SplitFrames { 2 } else { 1 };
-        let mut spans: [Span; MAX_COMPONENTS] = Default::default();
+        let mut spans: [PlaneRange; MAX_COMPONENTS] = Default::default();
         for (plane, (&offset, &stride)) in offsets.iter().zip(strides).enumerate() {
             let (row_bytes, rows) = self.format.plane_extent(plane, self.picture);
             let Some(stride) = usize::try_from(stride).ok().filter(|&stride| stride >= row_bytes) else {
@@ -96,7 +96,7 @@ impl Layout {
             if end > size {
                 return Err(format!("plane {plane} ends at byte {end}, and the buffer has {size} bytes"));
             }
-            spans[plane] = Span { bytes: start..end, stride: line_step * stride };
+            spans[plane] = PlaneRange { bytes: start..end, stride: line_step * stride };
         }
         Ok(spans)
     }
@@ -121,7 +121,7 @@ impl Layout {
 
 /// A plane's place in its buffer. It is empty for a plane that the format does not have.
 #[derive(Default)]
-pub struct Span {
+pub struct PlaneRange {
     pub bytes: Range<usize>,
     pub stride: usize,
 }

@@ -38,10 +38,12 @@ impl Refusal {
         self.0.lock().unwrap().pending.is_some_and(is_final)
     }
 
-    /// Takes the pending error, which the caller returns to upstream.
-    pub fn take(&self) -> Result<FlowSuccess, FlowError> {
+    /// Takes the pending error, which the caller returns to upstream. A final one stays until the engine `is_drained`.
+    pub fn take(&self, is_drained: bool) -> Result<FlowSuccess, FlowError> {
         let mut state = self.0.lock().unwrap();
-        let Some(error) = state.pending.take() else { return Ok(FlowSuccess::Ok) };
+        let Some(error) = state.pending.take_if(|&mut error| is_drained || !is_final(error)) else {
+            return Ok(FlowSuccess::Ok);
+        };
         state.returned = Some(error);
         Err(error)
     }

@@ -1,0 +1,135 @@
+//! What an element has from PAUSED up: its engine, its back ends and its statistics.
+
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use gst::prelude::*;
+
+use super::backend::Device;
+use super::codec::Codec;
+use super::cuda_memory::CudaContext;
+use super::failure::Failure;
+use super::output::Output;
+use super::reporter::{Reporter, UnreadMessages};
+use super::reports::stats_report;
+use super::settings::Settings;
+use crate::clock::Clock;
+use crate::codec::SettingError;
+use crate::engine::{Backends, Engine, Limits, Notice, Output as _, Setup, Task};
+use crate::metrics::StatsReport;
+use crate::metrics::meter::{Meter, Reading};
+
+type Plan<C> = Arc<<<C as Codec>::Task as Task>::Plan>;
+
+pub struct Stream<C: Codec> {
+    /// The settings at the start. Those that can change while playing come with each frame.
+    pub settings: Settings<C::Settings>,
+    pub(super) engine: Engine<C::Task, Output<C>>,
+    /// `None` until the back ends are chosen.
+    device: Mutex<Option<Device>>,
+    /// The arguments of the last [`Stream::configure`] on these back ends.
+    configured: Mutex<Option<(Plan<C>, bool)>>,
+}
+
+impl<C: Codec> Stream<C> {
+    pub(super) fn start(
+        element: &C::Element,
+        settings: Settings<C::Settings>,
+        unread: UnreadMessages,
+    ) -> Result<Arc<Self>, Failure> {
+        let this = Arc::new(OnceLock::<Weak<Self>>::new());
+        let reporter = Reporter::start(element.upcast_ref(), unread, settings.stats_interval_ms, {
+            let this = this.clone();
+            move |post| {
+                let Some(stream) = this.get().and_then(Weak::upgrade) else { return };
+                let report = stream.measure(Meter::end_interval);
+                if post {
+                    stream.post_stats(report);
+                }
+            }
+        })?;
+        let (placeholder, output) = (Backends::only(C::cpu_backend(1)), Output::new(element, reporter));
+        let engine = C::log().scope(|| Engine::new(placeholder, output, Clock::global().clone()))?;
+        let stream = Arc::new(Stream { settings, engine, device: Mutex::default(), configured: Mutex::default() });
+        this.get_or_init(|| Arc::downgrade(&stream));
+        // Opening a GPU is slow, so it is done here and not on the streaming thread. Borrowing a context later is quick.
+        if !stream.settings.backend.expects_context(element) {
+            stream.choose_backends(element)?;
+        }
+        Ok(stream)
+    }
+
+    pub fn output(&self) -> &Output<C> {
+        self.engine.output()
+    }
+
+    pub fn device(&self) -> Device {
+        self.device.lock().unwrap().clone().unwrap_or_default()
+    }
+
+    /// Moves to the pipeline's CUDA context, unless the stream already works in a shared one.
+    pub fn choose_backends(&self, element: &C::Element) -> Result<(), SettingError> {
+        self.use_context(element, self.device().context.or_else(|| self.settings.backend.pipeline_context(element)))
+    }
+
+    /// Moves to the context of a buffer in CUDA memory, which can be used in place only there.
+    pub fn follow_buffer(&self, element: &C::Element, buffer: &gst::BufferRef) -> Result<(), SettingError> {
+        let context = CudaContext::of(buffer).filter(|context| self.settings.backend.allows(context));
+        context.map_or(Ok(()), |context| self.use_context(element, Some(context)))
+    }
+
+    fn use_context(&self, element: &C::Element, context: Option<CudaContext>) -> Result<(), SettingError> {
+        if self.device.lock().unwrap().as_ref().is_some_and(|device| device.context == context) {
+            return Ok(());
+        }
+        let device = Device { context, ..Device::default() };
+        let backends = C::log().scope(|| self.settings.backend.open::<C>(device.clone()))?;
+        match (backends.fallback_reason(), backends.will_retry()) {
+            (Some(cause), will_retry) if will_retry || self.settings.backend.device().is_some() => {
+                self.output().notify(Notice::FellBack { cause: cause.into(), will_retry });
+            }
+            (Some(cause), _) => {
+                gst::element_info!(element, gst::ResourceError::NotFound, ("{} on the CPU: {cause}", C::ACTIVITY))
+            }
+            (None, _) => {}
+        }
+        let old_backends = self.engine.replace_backends(backends);
+        *self.configured.lock().unwrap() = None;
+        let old_device = self.device.lock().unwrap().replace(device);
+        if let Some(old_device) = old_device {
+            // Freeing waits for the GPU, which the streaming thread must not do.
+            element.upcast_ref::<gst::Element>().call_async(move |_| drop((old_backends, old_device)));
+        }
+        Ok(())
+    }
+
+    /// Sets the plan for the pictures submitted from now on. Gives the new limits if anything has changed.
+    pub fn configure(&self, plan: &Plan<C>, whole_pictures: bool) -> Result<Option<Limits>, SettingError> {
+        let mut configured = self.configured.lock().unwrap();
+        if configured.as_ref().is_some_and(|last| Arc::ptr_eq(&last.0, plan) && last.1 == whole_pictures) {
+            return Ok(None);
+        }
+        let setup = Setup { plan: plan.clone(), scheduling: self.settings.scheduling, whole_pictures };
+        let limits = self.engine.configure(setup)?;
+        *configured = Some((plan.clone(), whole_pictures));
+        Ok(Some(limits))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.engine.status().limits
+    }
+
+    pub fn stats(&self) -> StatsReport {
+        self.measure(|meter, now| meter.report(now))
+    }
+
+    pub(super) fn post_stats(&self, report: StatsReport) {
+        self.output().reporter.post(move || C::stats_structure(&report));
+    }
+
+    fn measure(&self, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) -> StatsReport {
+        // The status is taken under the meter's lock, so that no reading is older than the one before it.
+        let mut meter = self.output().meter();
+        let report = stats_report(self.engine.status(), |now| read(&mut meter, now));
+        StatsReport { messages_dropped: self.output().reporter.dropped(), ..report }
+    }
+}
