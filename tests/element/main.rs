@@ -3,6 +3,7 @@
 mod bitrate;
 #[path = "../common/mod.rs"]
 mod common;
+mod conversion;
 mod downstream;
 mod events;
 mod input;

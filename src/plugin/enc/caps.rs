@@ -1,10 +1,12 @@
 //! The caps that the encoder's pads can take.
 
+use gst::CapsIntersectMode::First;
 use gst::prelude::*;
 use gst_video::VideoEncoder;
 use gst_video::prelude::*;
 
 use super::settings::EncoderSettings;
+use crate::codec::Format;
 use crate::codec::MAX_SIDE;
 use crate::codec::geometry::Size;
 use crate::plugin::common::codestream_caps::{BARE, BOXED, labels};
@@ -36,9 +38,16 @@ pub fn acceptable(
     if formats.is_empty() {
         return gst::Caps::new_empty();
     }
-    // What the settings refuse stays on offer, last, so that the refusal can give its reason.
-    formats.sort_by_cached_key(|format| settings.codec.coding.resolve(format, Size::new(64, 64)).is_err());
-    let caps = element.proxy_getcaps(Some(&raw_caps(&formats, settings.backend.kind != BackendKind::Cpu)), None);
-    // In this order and not the filter's, or `cudaupload` would pass system memory through.
-    filter.map_or_else(|| caps.clone(), |filter| caps.intersect_with_mode(filter, gst::CapsIntersectMode::First))
+    let offer = |formats: &[&Format]| {
+        let ours = raw_caps(formats, settings.backend.kind != BackendKind::Cpu);
+        // Our order of fields: `videoconvert` ignores what a format loses unless `format` comes before the size.
+        let caps = ours.intersect_with_mode(&element.proxy_getcaps(Some(&ours), None), First);
+        // Our order of structures, or `cudaupload` would pass system memory through.
+        filter.map_or_else(|| caps.clone(), |filter| caps.intersect_with_mode(filter, First))
+    };
+    let (allowed, refused): (Vec<_>, Vec<_>) =
+        formats.into_iter().partition(|format| settings.codec.coding.resolve(format, Size::new(64, 64)).is_ok());
+    // A converter sees only what the settings allow. A source with nothing else still links, and its error says why.
+    let convertible = (filter.is_some() && !allowed.is_empty()).then(|| offer(&allowed));
+    convertible.filter(|caps| !caps.is_empty()).unwrap_or_else(|| offer(&[allowed, refused].concat()))
 }
