@@ -16,8 +16,8 @@ use common::encode::{Job, on_cpu};
 use common::picture::Picture;
 use fastrand::Rng;
 use gst::prelude::*;
+use gsthtj2k::codec::encode::{Coding, EncodePlan, Settings, Tune};
 use gsthtj2k::codec::geometry::Log2Size;
-use gsthtj2k::codec::{Coding, Plan, Settings, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use link::*;
 use rustix::time::{ClockId, clock_gettime};
@@ -208,7 +208,7 @@ fn precincts(clip: &[Frame]) {
             let job = job(frame, &low_latency(1, 1).settings);
             let coding = Coding { precincts: precincts.clone(), block, ..job.plan.coding.clone() };
             Job {
-                plan: Arc::new(Plan::with_coding(job.plan.format, job.plan.size, coding, job.plan.mode).unwrap()),
+                plan: Arc::new(EncodePlan::with_coding(job.plan.format, job.plan.size, coding, job.plan.mode).unwrap()),
                 ..job
             }
         };

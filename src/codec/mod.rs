@@ -14,17 +14,10 @@ pub mod rate;
 pub mod syntax;
 pub mod transform;
 
-pub use format::{Colour, Component, FORMATS, Field, Format, MAX_COMPONENTS};
-pub use plan::{Block, BlockGrid, MAX_SIDE, Packet, Tile};
-pub use transform::Wavelet;
+pub use format::{Colour, Component, FORMATS, Format, MAX_COMPONENTS};
 
-// Short paths that the back ends and the element still use.
+// Old paths that some files still use.
 use encode::solver;
-pub use encode::{
-    BOX_HEADER_BYTES, BandStep, Body, Codestream, Coding, EncodePlan as Plan, Mode, Precision, Preset, Quantiser,
-    Settings, Steps, Storage, Tune,
-};
-pub use rate::{Cap, Quantisation};
-pub use syntax::{MAX_LEVELS, Progression};
-
-pub use crate::error::SettingError;
+pub use encode::{Body, Codestream, EncodePlan as Plan, Precision, Quantiser, Settings, Steps, Tune};
+pub use plan::{Block, MAX_SIDE, Packet};
+pub use transform::Wavelet;

@@ -9,7 +9,7 @@
 //! 1. For RGB, component `c` is `fma(ICT[c][2], b, fma(ICT[c][1], g, ICT[c][0] * r))`, not rounded.
 //! 2. Step `i` of a line is `x = fma(LIFTING[i], before + after, x)`, on odd, even, odd, even samples.
 //!    A line of one sample skips them. Nothing is scaled between the columns and the rows.
-//! 3. Each coefficient, LL's too, is stored as [`round`]`(x, gain)`, with the gain from [`band_gains`].
+//! 3. Each coefficient, LL's too, is stored as `round(x, gain)`, with the gain from [`band_gains`].
 
 use super::geometry::{Orientation, Size};
 
@@ -31,7 +31,8 @@ pub const ICT: [[f32; 3]; 3] =
 /// Floats near this are a whole number apart, so adding it rounds anything within ±2^22.
 pub const ROUNDING_OFFSET: f32 = 12_582_912.0;
 
-/// `value * gain`, rounded once, to the nearest integer.
+/// `value * gain`, rounded once, to the nearest integer. The tests hold the back ends to this.
+#[cfg(feature = "internals")]
 pub fn round(value: f32, gain: f32) -> i32 {
     value.mul_add(gain, ROUNDING_OFFSET).to_bits() as i32 - ROUNDING_OFFSET.to_bits() as i32
 }

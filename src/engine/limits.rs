@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::backend::Backend;
 use super::task::{MAX_BATCH_PARTS, Task};
-use crate::codec::SettingError;
 use crate::codec::geometry::Size;
+use crate::error::SettingError;
 
 const MIB: u64 = 1 << 20;
 

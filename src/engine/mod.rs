@@ -28,8 +28,7 @@ pub use task::{MAX_BATCH_PARTS, Task, Tiling};
 pub use totals::{Stopwatch, Totals};
 
 use crate::clock::Clock;
-use crate::codec::SettingError;
-use crate::error::Error;
+use crate::error::{Error, SettingError};
 pub use crate::error::{Error as EncodeError, catch_panic as guarded};
 pub use crate::metrics::cost::{Cost, HostTimes};
 pub use crate::task::encode::{Batch, Part};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pixels::Pixels;
-use crate::codec::{Body, Codestream, Plan, Quantisation};
+use crate::codec::encode::{Body, Codestream, EncodePlan, Quantisation};
 use crate::engine::{self, Task, Tiling};
 use crate::error::Error;
 
@@ -29,18 +29,18 @@ pub struct Encoded {
 }
 
 impl Task for Encode {
-    type Plan = Plan;
+    type Plan = EncodePlan;
     type Input = Picture;
     type Piece = Body;
     type Output = Encoded;
 
     const WHY_WHOLE: &str = "with a bitrate a frame is coded whole";
 
-    fn tiling(plan: &Plan) -> Tiling {
+    fn tiling(plan: &EncodePlan) -> Tiling {
         Tiling { picture: plan.size, tile: plan.coding.tile, grid: plan.tile_grid() }
     }
 
-    fn samples(plan: &Plan, tiles: &Range<usize>) -> usize {
+    fn samples(plan: &EncodePlan, tiles: &Range<usize>) -> usize {
         plan.samples_of(tiles)
     }
 
@@ -52,7 +52,7 @@ impl Task for Encode {
         picture.pixels.on_host().map(drop)
     }
 
-    fn join(plan: &Plan, _: &Picture, bodies: Vec<Body>) -> Encoded {
+    fn join(plan: &EncodePlan, _: &Picture, bodies: Vec<Body>) -> Encoded {
         Encoded { base_step: bodies[0].steps.base_step, codestream: Codestream::assemble(plan, bodies) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gsthtj2k::codec::Codestream;
+use gsthtj2k::codec::encode::Codestream;
 use gsthtj2k::cpu::{CpuBackend, InstructionSet};
 use gsthtj2k::engine::{Cost, Hardware};
 use gsthtj2k::metrics::Stage;

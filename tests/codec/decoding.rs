@@ -1,6 +1,7 @@
 //! Codestreams decode to the pixels that went in.
 
-use gsthtj2k::codec::{Block, Progression};
+use gsthtj2k::codec::plan::Block;
+use gsthtj2k::codec::syntax::Progression;
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::cases::{self, Case};

@@ -1,6 +1,7 @@
 //! What the headers say, where no decoder checks it.
 
-use gsthtj2k::codec::{Colour, Format, Wavelet};
+use gsthtj2k::codec::transform::Wavelet;
+use gsthtj2k::codec::{Colour, Format};
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::cases::{self, Case};

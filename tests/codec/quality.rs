@@ -1,7 +1,8 @@
 //! Size and quality, across `qfactor` and beside OpenJPH.
 
+use gsthtj2k::codec::Colour;
+use gsthtj2k::codec::encode::{Steps, Tune};
 use gsthtj2k::codec::geometry::{Band, Orientation};
-use gsthtj2k::codec::{Colour, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::cases::Case;

@@ -1,6 +1,6 @@
 //! Pictures with a cap: never over it, close under it, and right in other people's decoders.
 
-use gsthtj2k::codec::{Cap, Preset, Tune};
+use gsthtj2k::codec::encode::{Cap, Preset, Tune};
 use gsthtj2k::cpu::{CpuBackend, InstructionSet};
 
 use crate::common::cases::{Case, random_capped};

@@ -1,9 +1,10 @@
 //! The transforms and the cleanup pass a sample at a time, straight from their definitions in `codec`.
 
+use gsthtj2k::codec::encode::EncodePlan;
 use gsthtj2k::codec::geometry::{Band, Orientation, Rect, Size};
 use gsthtj2k::codec::ht::{self, Code, Mel};
-use gsthtj2k::codec::transform::{self, ICT, LIFTING};
-use gsthtj2k::codec::{Block, Plan, Wavelet};
+use gsthtj2k::codec::plan::Block;
+use gsthtj2k::codec::transform::{self, ICT, LIFTING, Wavelet};
 use gsthtj2k::engine::Plane;
 
 use crate::common::encode::Job;
@@ -56,7 +57,7 @@ fn quantised(job: &Job, block: &Block, band: &Image) -> Quads {
     (0..height).map(|y| (0..width).map(|x| quad(x, y)).collect()).collect()
 }
 
-fn load(plan: &Plan, planes: &[Plane], tile: Rect, index: usize) -> Image {
+fn load(plan: &EncodePlan, planes: &[Plane], tile: Rect, index: usize) -> Image {
     let format = plan.format;
     let sample = |index: usize, x: u32, y: u32| {
         let component = &format.components[index];
@@ -78,7 +79,7 @@ fn load(plan: &Plan, planes: &[Plane], tile: Rect, index: usize) -> Image {
 }
 
 /// In the order of [`Band::all`].
-fn bands(plan: &Plan, mut low: Image) -> Vec<Image> {
+fn bands(plan: &EncodePlan, mut low: Image) -> Vec<Image> {
     let stored = |value: f64, gain: f32| match plan.wavelet {
         Wavelet::Reversible => value,
         Wavelet::Irreversible => transform::round(value as f32, gain).into(),

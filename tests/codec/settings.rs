@@ -1,13 +1,14 @@
 //! Illegal settings are refused with the property, its value and what is allowed.
 
+use gsthtj2k::codec::Format;
+use gsthtj2k::codec::encode::{EncodePlan, Mode, Settings};
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Format, Mode, Plan, Settings};
 
-fn plan(format: &str, width: u32, height: u32, change: impl FnOnce(&mut Settings)) -> Result<Plan, String> {
+fn plan(format: &str, width: u32, height: u32, change: impl FnOnce(&mut Settings)) -> Result<EncodePlan, String> {
     let mut settings = Settings::default();
     change(&mut settings);
     let format = Format::by_name(format).unwrap();
-    Plan::new(format, Size::new(width, height), &settings, Mode::Lossless).map_err(|error| error.to_string())
+    EncodePlan::new(format, Size::new(width, height), &settings, Mode::Lossless).map_err(|error| error.to_string())
 }
 
 #[track_caller]

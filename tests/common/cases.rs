@@ -1,8 +1,10 @@
 //! The inputs that every back end is tested on.
 
 use fastrand::Rng;
+use gsthtj2k::codec::encode::{Cap, EncodePlan, Mode, Settings, Tune};
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Cap, FORMATS, Format, MAX_LEVELS, Mode, Plan, Progression, Settings, Tune};
+use gsthtj2k::codec::syntax::{MAX_LEVELS, Progression};
+use gsthtj2k::codec::{FORMATS, Format};
 
 use super::encode::Job;
 use super::frame::Layout;
@@ -75,7 +77,7 @@ impl Case {
             let layout = Layout { offset: rng.usize(..70), row_padding: rng.usize(..20), stray_bits: rng.bool() };
             let tune = if rng.bool() { Tune::Visual } else { Tune::Psnr };
             let (content, settings) = (random_content(rng, qfactor == 0.0), random_settings(rng, size));
-            if Plan::new(format, size, &settings, Mode::for_qfactor(qfactor).unwrap()).is_ok() {
+            if EncodePlan::new(format, size, &settings, Mode::for_qfactor(qfactor).unwrap()).is_ok() {
                 return Case { format: format.name, size, content, seed, layout, settings, qfactor, tune };
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gsthtj2k::codec::{Cap, Codestream, Mode, Plan, Quantisation, Settings, Steps, Tune};
+use gsthtj2k::codec::encode::{Cap, Codestream, EncodePlan, Mode, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::{Backend, Demand, MAX_BATCH_PARTS, Slot};
 use gsthtj2k::task::encode::{self, Batch, Encode, Part};
@@ -14,7 +14,7 @@ use super::picture::Picture;
 /// A frame, and all that decides its codestream.
 #[derive(Clone)]
 pub struct Job {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<EncodePlan>,
     pub steps: Arc<Steps>,
     /// It overrules `steps`.
     pub cap: Option<Cap>,
@@ -24,7 +24,8 @@ pub struct Job {
 impl Job {
     /// A `qfactor` of 0 is lossless.
     pub fn new(picture: &Picture, layout: Layout, settings: &Settings, qfactor: f64, tune: Tune) -> Job {
-        let plan = Plan::new(picture.format, picture.size, settings, Mode::for_qfactor(qfactor).unwrap()).unwrap();
+        let plan =
+            EncodePlan::new(picture.format, picture.size, settings, Mode::for_qfactor(qfactor).unwrap()).unwrap();
         let steps = Arc::new(Steps::new(&plan, qfactor, tune));
         Job { plan: Arc::new(plan), steps, cap: None, pixels: Arc::new(Frame::new(picture, layout)) }
     }

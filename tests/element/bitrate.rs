@@ -2,7 +2,7 @@
 
 use gst::prelude::*;
 use gst::{ClockTime, MessageType};
-use gsthtj2k::codec::Settings;
+use gsthtj2k::codec::encode::Settings;
 
 use crate::common::decode::Decoder;
 use crate::common::encode::on_cpu;

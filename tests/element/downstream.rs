@@ -1,7 +1,7 @@
 //! The output caps, and the elements that take them.
 
 use gst::prelude::*;
-use gsthtj2k::codec::Settings;
+use gsthtj2k::codec::encode::Settings;
 
 use crate::common::encode::on_cpu;
 use crate::rig::*;

@@ -3,8 +3,9 @@
 use gst::MessageType;
 use gst::prelude::*;
 use gst_video::{VideoFormat, VideoFrameFlags, VideoMeta};
+use gsthtj2k::codec::encode::Settings;
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{FORMATS, Format, Settings};
+use gsthtj2k::codec::{FORMATS, Format};
 
 use crate::common::decode::Decoder;
 use crate::common::encode::on_cpu;

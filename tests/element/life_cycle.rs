@@ -1,7 +1,7 @@
 //! Starting, stopping, and running for long.
 
 use gst::prelude::*;
-use gsthtj2k::codec::Settings;
+use gsthtj2k::codec::encode::Settings;
 
 use crate::common::encode::on_cpu;
 use crate::leaks::*;

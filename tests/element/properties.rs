@@ -2,7 +2,8 @@
 
 use gst::MessageType;
 use gst::prelude::*;
-use gsthtj2k::codec::{Preset, Progression, Settings, Tune};
+use gsthtj2k::codec::encode::{Preset, Settings, Tune};
+use gsthtj2k::codec::syntax::Progression;
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::decode::Decoder;

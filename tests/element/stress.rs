@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use gst::FlowError;
 use gst::prelude::*;
-use gsthtj2k::codec::Settings;
+use gsthtj2k::codec::encode::Settings;
 
 use crate::common::encode::on_cpu;
 use crate::common::picture::Picture;

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use gsthtj2k::clock::Clock;
+use gsthtj2k::codec::Format;
+use gsthtj2k::codec::encode::{Body, EncodePlan, Settings, Tune};
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Body, Format, Plan, Settings, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::*;
 use gsthtj2k::error::Error;
@@ -105,11 +106,11 @@ impl Hardware for FakeGpu {
 }
 
 impl Backend<Encode> for FakeGpu {
-    fn bytes_per_tile(&self, _: &Plan, _: bool) -> u64 {
+    fn bytes_per_tile(&self, _: &EncodePlan, _: bool) -> u64 {
         TILE_BYTES
     }
 
-    fn prepare(&self, plan: &Arc<Plan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>, Error> {
+    fn prepare(&self, plan: &Arc<EncodePlan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>, Error> {
         assert_eq!(std::thread::current().name(), Some("htj2k-engine"), "the caller never prepares");
         Ok(Arc::new(FakeGpuPlan(self.clone(), CpuBackend::new(0).prepare(plan, demand)?)))
     }
@@ -188,7 +189,7 @@ impl Rig {
         Rig { engine, clock, outcomes, limits, jobs }
     }
 
-    pub fn plan(&self) -> Arc<Plan> {
+    pub fn plan(&self) -> Arc<EncodePlan> {
         self.jobs[0].0.plan.clone()
     }
 

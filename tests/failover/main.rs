@@ -18,7 +18,7 @@ mod stress;
 use common::encode::on_cpu;
 use common::picture::Picture;
 use gst::prelude::*;
-use gsthtj2k::codec::Settings;
+use gsthtj2k::codec::encode::Settings;
 use rig::*;
 
 /// Few levels, since every launch takes the emulator long.

@@ -1,6 +1,7 @@
 //! Each check takes an `effort`, which scales its sizes and counts: a real GPU gets more.
 
-use gsthtj2k::codec::{Codestream, FORMATS};
+use gsthtj2k::codec::FORMATS;
+use gsthtj2k::codec::encode::Codestream;
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::{Backend, Cost, Demand};
 use gsthtj2k::metrics::Stage;

@@ -1,6 +1,6 @@
 //! A trial that gave other numbers than the CPU's would lead to other steps, and so to other bytes.
 
-use gsthtj2k::codec::Preset;
+use gsthtj2k::codec::encode::Preset;
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::Backend;
 use gsthtj2k::task::encode::Encode;

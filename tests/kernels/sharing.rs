@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gsthtj2k::codec::Codestream;
+use gsthtj2k::codec::encode::Codestream;
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::cuda::CudaBackend;
 use gsthtj2k::engine::{Backend, Demand, Hardware, Prepared};

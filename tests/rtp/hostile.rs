@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use fastrand::Rng;
-use gsthtj2k::codec::Preset;
+use gsthtj2k::codec::encode::Preset;
 
 use crate::common::cases::Case;
 use crate::common::picture::Content;

@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use gst::prelude::*;
 use gst_check::Harness;
-use gsthtj2k::codec::{Preset, Settings};
+use gsthtj2k::codec::encode::{Preset, Settings};
 
 use crate::common::cases::Case;
 use crate::common::encode::on_cpu;

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
-use gsthtj2k::codec::{Coding, Plan, Progression};
+use gsthtj2k::codec::encode::{Coding, EncodePlan};
+use gsthtj2k::codec::syntax::Progression;
 use gsthtj2k::cpu::CpuBackend;
 
 use crate::common::cases::Case;
@@ -100,7 +101,7 @@ fn every_progression_is_concealed_also_across_tile_parts() {
             tile_part_for_each_resolution,
             ..plan.coding.clone()
         };
-        job.plan = Arc::new(Plan::with_coding(plan.format, plan.size, coding, plan.mode).unwrap());
+        job.plan = Arc::new(EncodePlan::with_coding(plan.format, plan.size, coding, plan.mode).unwrap());
         let mut packets = Sender::new("mtu=1000").send(&job.encode(&CpuBackend::new(0)));
         assert_eq!(packets[0][12] & 7, progression as u8 + 1);
 

@@ -1,7 +1,9 @@
 //! The presets' codestreams, marker by marker, and what the presets refuse.
 
+use gsthtj2k::codec::Format;
+use gsthtj2k::codec::encode::{Preset, Settings};
 use gsthtj2k::codec::geometry::Size;
-use gsthtj2k::codec::{Format, Preset, Progression, Settings};
+use gsthtj2k::codec::syntax::Progression;
 
 use crate::common::cases::Case;
 use crate::common::decode::Decoder;

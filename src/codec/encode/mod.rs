@@ -12,9 +12,12 @@ mod settings;
 pub(super) mod solver;
 mod steps;
 
-pub use codestream::{BOX_HEADER_BYTES, Body, Codestream, Storage};
+pub use codestream::{BOX_HEADER_BYTES, Body, Codestream};
 pub use coding::Coding;
 pub use plan::{EncodePlan, Mode, Precision};
 pub use preset::Preset;
 pub use settings::Settings;
-pub use steps::{BandStep, Quantiser, Steps, Tune};
+pub use steps::{Quantiser, Steps, Tune};
+
+pub use super::rate::{Cap, Quantisation};
+pub use super::syntax::Progression;

@@ -22,53 +22,53 @@ pub struct Quantiser {
     pub multiplier: u32,
     /// Applied to the high half of the product.
     pub shift: u32,
-    /// Taken off a magnitude before the division, in a busy quad: the step that the 1 stands for.
+    /// Taken off a magnitude before the division, in a quad of high activity: the step that the 1 stands for.
     pub least_offset: u32,
     /// The same in a quad with no activity. Among small values, rounding down saves more in bits than it adds in error.
     pub most_offset: u32,
-    /// The zero bin's edge in a quad with no activity. At least 1, and at most the stored range.
+    /// The dead zone's edge in a quad with no activity. At least 1, and at most the stored range.
     pub widest_zero_bin: u32,
-    /// The zero bin's edge in a busy quad. At least 1.
+    /// The dead zone's edge in a quad of high activity. At least 1.
     pub narrowest_zero_bin: u32,
 }
 
 impl Quantiser {
-    /// Each eight units of a quad's activity narrow its zero bin by one.
+    /// Each eight units of a quad's activity narrow its dead zone by one.
     pub const ZERO_BIN_SHIFT: u32 = 3;
     /// Each 32 units of it lower its offset by one.
     pub const OFFSET_SHIFT: u32 = 5;
 
-    /// The definition that both back ends follow. Samples outside the block have magnitude 0.
+    /// The definition that both back ends follow. A quad's activity is the sum of its magnitudes, with 0 outside the block.
     ///
-    /// A lone small coefficient costs more bits than it is worth, and one among others few, so the
-    /// zero bin narrows as the quad gets busier. A decoder's 1.5 steps are always outside it, which
+    /// An isolated small coefficient costs more bits than one among large neighbours, so the
+    /// dead zone narrows as the activity grows. A decoder's 1.5 steps are always outside it, which
     /// keeps later generations unchanged. The activity may saturate at the precision's unsigned
     /// maximum with the same result.
     pub fn quad(&self, precision: Precision, magnitudes: [u32; 4]) -> [u32; 4] {
         let activity: u32 = magnitudes.iter().sum();
-        let zero_bin =
+        let dead_zone =
             self.widest_zero_bin.saturating_sub(activity >> Self::ZERO_BIN_SHIFT).max(self.narrowest_zero_bin);
         let offset = self.most_offset.saturating_sub(activity >> Self::OFFSET_SHIFT).max(self.least_offset);
         magnitudes.map(|magnitude| {
             let product = u64::from(magnitude.saturating_sub(offset)) * u64::from(self.multiplier);
             let high_half = (product >> (8 * precision.bytes())) as u32;
-            if magnitude < zero_bin { 0 } else { 1 + (high_half >> self.shift) }
+            if magnitude < dead_zone { 0 } else { 1 + (high_half >> self.shift) }
         })
     }
 
-    /// Whether magnitudes of up to `peak` can be significant. No quad has a narrower zero bin than one of peaks.
+    /// Whether magnitudes of up to `peak` can be significant. No quad has a narrower dead zone than one of peaks.
     pub fn may_pass(&self, precision: Precision, peak: u32) -> bool {
         self.quad(precision, [peak; 4])[0] > 0
     }
 
-    /// For a step of `step` stored units, which is at least 2, with a zero bin a little off its best width.
-    fn new(step: f64, zero_bin_scale: f64, precision: Precision) -> Quantiser {
+    /// For a step of `step` stored units, which is at least 2, with a dead zone a little off its best width.
+    fn new(step: f64, dead_zone_scale: f64, precision: Precision) -> Quantiser {
         let range = 1u32 << precision.range_bits();
         let word = f64::from(8 * precision.bytes() as u32).exp2();
         let shift = (step.ceil() as u32 - 1).ilog2();
         let units = |steps: f64| ((steps * step).round() as u32).min(range);
-        let widest_zero_bin = units(1.33 * zero_bin_scale);
-        let most_narrowing = (2 * range - 1) >> Self::ZERO_BIN_SHIFT;
+        let widest_zero_bin = units(1.33 * dead_zone_scale);
+        let max_narrowing = (2 * range - 1) >> Self::ZERO_BIN_SHIFT;
         let rounding_down = ((0.28 * step) as u32).min((2 * range - 1) >> Self::OFFSET_SHIFT);
         Quantiser {
             multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
@@ -76,7 +76,7 @@ impl Quantiser {
             least_offset: units(1.0),
             most_offset: (units(1.0) + rounding_down).min(range),
             widest_zero_bin,
-            narrowest_zero_bin: units(0.83 * zero_bin_scale).max(widest_zero_bin.saturating_sub(most_narrowing)),
+            narrowest_zero_bin: units(0.83 * dead_zone_scale).max(widest_zero_bin.saturating_sub(max_narrowing)),
         }
     }
 }
@@ -127,20 +127,20 @@ impl Steps {
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
 
-    /// As [`Steps::lossy`], but each band takes the nearest step of a ladder, and its zero bin makes up the rest.
+    /// As [`Steps::lossy`], but each step is rounded to a logarithmic grid, and its dead zone makes up the rest.
     ///
     /// A picture that is decoded and coded again at a nearby base step then mostly meets its old steps, and loses
-    /// nothing. The bands' ladders are staggered, so that the size never jumps by more than one band's share.
+    /// nothing. The bands' grids are staggered, so that the size never jumps by more than one band's share.
     pub(in crate::codec) fn on_ladders(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
-        // Fewer rungs to an octave hold still better over generations, and lose a little more in the first.
-        let rungs = if tune == Tune::Psnr { 8.0 } else { 6.0 };
+        // Fewer steps to an octave are more stable over generations, and lose a little more in the first.
+        let per_octave = if tune == Tune::Psnr { 8.0 } else { 6.0 };
         let step = |component: usize, band: Band| {
             let stagger = GOLDEN_RATIO * (3 * band.index(plan.coding.levels) + component) as f64;
             let wanted = quality.step(plan, component, band);
-            let place = wanted.log2() * rungs + stagger;
-            let excess = ((place - place.round()) / rungs).exp2();
-            signalled(plan, band, wanted / excess, excess.powf(ZERO_BIN_POWER))
+            let place = wanted.log2() * per_octave + stagger;
+            let excess = ((place - place.round()) / per_octave).exp2();
+            signalled(plan, band, wanted / excess, excess.powf(DEAD_ZONE_POWER))
         };
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
@@ -173,8 +173,8 @@ impl Steps {
     }
 }
 
-/// A zero bin moves the size less than a whole step does, so it goes a little further.
-const ZERO_BIN_POWER: f64 = 1.15;
+/// A dead zone moves the size less than a whole step does, so it goes a little further.
+const DEAD_ZONE_POWER: f64 = 1.15;
 /// Its multiples spread evenly between whole numbers.
 const GOLDEN_RATIO: f64 = 1.618_034;
 
@@ -182,7 +182,7 @@ const GOLDEN_RATIO: f64 = 1.618_034;
 const LOSSY_GUARD_BITS: u32 = 2;
 
 /// The nearest step that QCD can signal to `wanted`, which is in sample units.
-fn signalled(plan: &EncodePlan, band: Band, wanted: f64, zero_bin_scale: f64) -> BandStep {
+fn signalled(plan: &EncodePlan, band: Band, wanted: f64, dead_zone_scale: f64) -> BandStep {
     let range_bits = plan.precision().range_bits();
     // ffmpeg blanks a band whose step is coarser than this.
     let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
@@ -192,7 +192,7 @@ fn signalled(plan: &EncodePlan, band: Band, wanted: f64, zero_bin_scale: f64) ->
     let exponent = -fraction.log2().floor() as u32;
     let mantissa = ((2048.0 * (fraction * f64::from(1u32 << exponent) - 1.0)).round() as u32).min(2047);
     let stored_units = f64::from(1u32 << (range_bits - exponent)) * (1.0 + f64::from(mantissa) / 2048.0);
-    let quantiser = Quantiser::new(stored_units, zero_bin_scale, plan.precision());
+    let quantiser = Quantiser::new(stored_units, dead_zone_scale, plan.precision());
     BandStep { exponent, mantissa, bit_planes: LOSSY_GUARD_BITS + exponent - 1, quantiser }
 }
 

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::abi::{self, INNER_LANES, LANE_COLUMNS, MAX_HEADER_BITS_PER_BLOCK};
+use crate::codec::encode::EncodePlan;
 use crate::codec::geometry::{Rect, Size};
-use crate::codec::transform::{LIFTING, band_gains};
-use crate::codec::{Block, Packet, Plan, Wavelet};
+use crate::codec::plan::{Block, Packet};
+use crate::codec::transform::{LIFTING, Wavelet, band_gains};
 use crate::cuda::UNIT;
 
 /// Rows start on a sector of the GPU's cache.
@@ -48,7 +49,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan) -> (Layout, Entries) {
+    pub fn new(plan: &EncodePlan) -> (Layout, Entries) {
         let level_shapes = vec![LevelShape::default(); launched_levels(plan) as usize];
         let mut builder = Builder { plan, entries: Entries::default(), end: Extent::default(), level_shapes };
         let mut tile_starts = vec![builder.end];
@@ -85,7 +86,7 @@ impl Layout {
 }
 
 /// With no levels, one launch still converts the samples.
-fn launched_levels(plan: &Plan) -> u32 {
+fn launched_levels(plan: &EncodePlan) -> u32 {
     plan.coding.levels.max(1)
 }
 
@@ -104,7 +105,7 @@ fn tag_tree_nodes(mut layer: Size) -> u32 {
 }
 
 struct Builder<'a> {
-    plan: &'a Plan,
+    plan: &'a EncodePlan,
     entries: Entries,
     end: Extent,
     level_shapes: Vec<LevelShape>,

@@ -16,17 +16,17 @@ use layout::Layout;
 use program::Program;
 
 use super::{CudaBackend, Result};
-use crate::codec::{Body, Plan};
+use crate::codec::encode::{Body, EncodePlan};
 use crate::engine::{Backend, Demand, Prepared, Slot};
 use crate::metrics::cost::Cost;
 use crate::task::encode::{Batch, Encode};
 
 impl Backend<Encode> for CudaBackend {
-    fn bytes_per_tile(&self, plan: &Plan, _: bool) -> u64 {
+    fn bytes_per_tile(&self, plan: &EncodePlan, _: bool) -> u64 {
         placement::tile_size(plan, &Layout::new(plan).0).memory as u64
     }
 
-    fn prepare(&self, plan: &Arc<Plan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>> {
+    fn prepare(&self, plan: &Arc<EncodePlan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>> {
         Ok(Arc::new(Program::new(self.0.clone(), plan.clone(), demand)?))
     }
 }

@@ -6,7 +6,7 @@ use super::abi::{self, PACKET_PLACE_BYTES, SEGMENT_LENGTHS_BYTES};
 use super::layout::Layout;
 use super::params::Params;
 use super::program::Program;
-use crate::codec::Plan;
+use crate::codec::encode::EncodePlan;
 use crate::cuda::Result;
 use crate::cuda::transfer::{Inputs, Packing, Upload, Window};
 use crate::cuda::workspace::WorkspaceSize;
@@ -32,7 +32,7 @@ impl Arena {
     }
 
     /// A part's working memory. Its input, bands and report are left for the caller to fill in.
-    fn take_part(&mut self, plan: &Plan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
+    fn take_part(&mut self, plan: &EncodePlan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
         let (start, size) = layout.span(tiles);
         let (blocks, packets) = (plan.blocks_of(tiles), plan.packets_of(tiles));
         // The packets overwrite the coefficients, which have been coded by then.
@@ -56,7 +56,7 @@ impl Arena {
 }
 
 /// The most that any one tile needs, with its uploaded input. A batch needs no more for each of its tiles.
-pub fn tile_size(plan: &Plan, layout: &Layout) -> WorkspaceSize {
+pub fn tile_size(plan: &EncodePlan, layout: &Layout) -> WorkspaceSize {
     let size = |tile: usize| {
         let (mut arena, tiles) = (Arena { end: 0 }, tile..tile + 1);
         let params = Params::new(plan, std::iter::once(&tiles)).bytes();

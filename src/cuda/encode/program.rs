@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::layout::Layout;
 use super::{abi, codes, placement, sources};
-use crate::codec::{Plan, Precision, Wavelet};
+use crate::codec::encode::{EncodePlan, Precision};
+use crate::codec::transform::Wavelet;
 use crate::cuda::device::{DeviceTables, TableBytes};
 use crate::cuda::driver::{Kernel, Module, Ptx};
 use crate::cuda::job::CommonKernels;
@@ -31,7 +32,7 @@ pub struct Kernels {
 
 pub struct Program {
     pub channel: Arc<Channel>,
-    pub plan: Arc<Plan>,
+    pub plan: Arc<EncodePlan>,
     pub layout: Layout,
     /// `parts` and `cycles` are left to each batch.
     pub tables: abi::Tables,
@@ -42,7 +43,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(channel: Arc<Channel>, plan: Arc<Plan>, demand: Demand) -> Result<Program> {
+    pub fn new(channel: Arc<Channel>, plan: Arc<EncodePlan>, demand: Demand) -> Result<Program> {
         let (device, (layout, entries)) = (&channel.device, Layout::new(&plan));
         let kernels = Kernels::new(&*device.module(&PTX, false)?, &plan)?;
         let mut bytes = TableBytes::default();
@@ -96,7 +97,7 @@ impl Program {
 }
 
 impl Kernels {
-    fn new(module: &Module, plan: &Plan) -> Result<Kernels> {
+    fn new(module: &Module, plan: &EncodePlan) -> Result<Kernels> {
         let wavelet = if plan.wavelet == Wavelet::Reversible { "53" } else { "97" };
         let precision = if plan.precision() == Precision::Narrow { "narrow" } else { "wide" };
         let colour = if plan.has_colour_transform() { "colour_" } else { "" };

@@ -1,14 +1,15 @@
 //! Describes the input format, and the LL bands, to the wavelet kernels.
 
 use super::abi::{Channel, Source};
-use crate::codec::transform::ICT;
-use crate::codec::{Component, Format, Plan, Precision, Wavelet};
+use crate::codec::encode::{EncodePlan, Precision};
+use crate::codec::transform::{ICT, Wavelet};
+use crate::codec::{Component, Format};
 
 /// The weights of R, G and B in each component of the RCT, and the shift after them.
 const RCT: [([i32; 3], u32); 3] = [([1, 2, 1], 2), ([0, -1, 1], 0), ([1, -1, 0], 0)];
 
 /// For the first level, and for the others.
-pub fn sources(plan: &Plan) -> [Source; 2] {
+pub fn sources(plan: &EncodePlan) -> [Source; 2] {
     let mut first = Source::default();
     for (index, component) in plan.format.components.iter().enumerate() {
         first.channels[index] = input_channel(plan.format, component);

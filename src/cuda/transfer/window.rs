@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codec::Plan;
+use crate::codec::encode::EncodePlan;
 use crate::codec::geometry::Rect;
 use crate::cuda::driver::HostRows;
 use crate::task::pixels::Plane;
@@ -17,7 +17,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(plan: &Plan, tiles: &Range<usize>, plane: usize) -> Window {
+    pub fn new(plan: &EncodePlan, tiles: &Range<usize>, plane: usize) -> Window {
         let (first, last) = (plan.tiles[tiles.start].area, plan.tiles[tiles.end - 1].area);
         let area = Rect { x1: last.x1, y1: last.y1, ..first };
         let windows = plan.format.components.iter().filter(|component| component.plane == plane).map(|component| {

@@ -8,10 +8,9 @@ use super::base_class::BaseClass;
 use super::codec::Codec;
 use super::cuda_memory::{CONTEXT_TYPE, CUDA_MEMORY, CudaContext};
 use super::settings::{BackendKind, BackendSettings};
-use crate::codec::SettingError;
 use crate::cuda::Gpu;
 use crate::engine::Backends;
-use crate::error::catch_panic;
+use crate::error::{SettingError, catch_panic};
 
 /// The GPU that a stream's back ends work on.
 #[derive(Clone, Default)]

@@ -2,9 +2,8 @@
 
 use gst::prelude::*;
 
-use crate::codec::SettingError;
 use crate::engine::Halted;
-use crate::error::Error;
+use crate::error::{Error, SettingError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use gst_video::VideoFormat;
 
 use super::cuda_memory::CUDA_MEMORY;
-use crate::codec::{FORMATS, Format, MAX_SIDE};
+use crate::codec::plan::MAX_SIDE;
+use crate::codec::{FORMATS, Format};
 
 /// The formats that this GStreamer knows.
 pub static KNOWN_FORMATS: LazyLock<Vec<&Format>> = LazyLock::new(|| {

@@ -3,8 +3,8 @@
 use gst::glib;
 
 use super::property::{Boolean, Enumeration, PLAYING, Property, READY, field_property};
-use crate::codec::SettingError;
 use crate::engine::Scheduling;
+use crate::error::SettingError;
 
 pub const DEFAULT_STATS_INTERVAL_MS: u32 = 1000;
 

@@ -13,8 +13,8 @@ use super::reporter::{Reporter, UnreadMessages};
 use super::reports::stats_report;
 use super::settings::Settings;
 use crate::clock::Clock;
-use crate::codec::SettingError;
 use crate::engine::{Backends, Engine, Limits, Notice, Output as _, Setup, Task};
+use crate::error::SettingError;
 use crate::metrics::StatsReport;
 use crate::metrics::meter::{Meter, Reading};
 

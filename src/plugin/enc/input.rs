@@ -14,7 +14,8 @@ use super::output::{Encoder, Tag};
 use super::pixels::Reader;
 use super::quality::{Quality, RateControl};
 use super::settings::EncoderSettings;
-use crate::codec::{Plan, Quantisation, SettingError};
+use crate::codec::encode::{EncodePlan, Quantisation};
+use crate::error::SettingError;
 use crate::plugin::common::codec::{Codec, PictureInfo};
 use crate::plugin::common::failure::Failure;
 use crate::plugin::common::flow::Flow;
@@ -142,13 +143,13 @@ impl Input {
         quality: Quality,
     ) -> Result<RateControl, SettingError> {
         let mode = quality.mode()?;
-        let suits = |plan: &Plan| (plan.format, plan.size, plan.mode) == (layout.format, layout.picture, mode);
+        let suits = |plan: &EncodePlan| (plan.format, plan.size, plan.mode) == (layout.format, layout.picture, mode);
         match self.rate_control.as_ref().filter(|control| suits(&control.plan)) {
             Some(control) if control.quality == quality => Ok(control.clone()),
             Some(control) => Ok(RateControl::new(control.plan.clone(), quality)),
             None => {
                 let began = Instant::now();
-                let plan = Plan::new(layout.format, layout.picture, &stream.settings.codec.coding, mode)?;
+                let plan = EncodePlan::new(layout.format, layout.picture, &stream.settings.codec.coding, mode)?;
                 stream.output().meter().planning += began.elapsed();
                 Ok(RateControl::new(Arc::new(plan), quality))
             }

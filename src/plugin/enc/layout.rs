@@ -5,8 +5,10 @@ use std::ops::Range;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoFieldOrder, VideoInfo, VideoInterlaceMode, VideoMeta};
 
+use crate::codec::encode::Preset;
 use crate::codec::geometry::Size;
-use crate::codec::{Format, MAX_COMPONENTS, Preset, SettingError};
+use crate::codec::{Format, MAX_COMPONENTS};
+use crate::error::SettingError;
 
 /// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

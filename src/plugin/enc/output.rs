@@ -9,7 +9,7 @@ use gst_video::{VideoBufferFlags, VideoCodecFrameFlags, VideoEncoder};
 
 use super::negotiation::OutputFormat;
 use super::settings::EncoderSettings;
-use crate::codec::Plan;
+use crate::codec::encode::EncodePlan;
 use crate::cpu::CpuBackend;
 use crate::cuda::{CudaBackend, Gpu};
 use crate::engine::Backend;
@@ -26,7 +26,7 @@ pub struct Encoder {
 }
 
 pub struct Tag {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<EncodePlan>,
     /// The cap on the output buffer, or 0.
     pub target_bytes: u64,
     pub flags: VideoBufferFlags,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gst::ClockTime;
 
-use crate::codec::{BOX_HEADER_BYTES, Cap, Mode, Plan, Quantisation, SettingError, Steps, Tune};
+use crate::codec::encode::{BOX_HEADER_BYTES, Cap, EncodePlan, Mode, Quantisation, Steps, Tune};
+use crate::error::SettingError;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quality {
@@ -28,7 +29,7 @@ impl Quality {
 /// A quality, worked out for a plan.
 #[derive(Clone)]
 pub struct RateControl {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<EncodePlan>,
     pub quality: Quality,
     rule: Rule,
 }
@@ -43,7 +44,7 @@ enum Rule {
 }
 
 impl RateControl {
-    pub fn new(plan: Arc<Plan>, quality: Quality) -> RateControl {
+    pub fn new(plan: Arc<EncodePlan>, quality: Quality) -> RateControl {
         let rule = match quality.is_capped() {
             true => Rule::Capped { min_bytes: (Cap::least_bytes(&plan) + BOX_HEADER_BYTES) as u64 },
             false => Rule::Fixed(Arc::new(Steps::new(&plan, quality.qfactor, quality.tune))),

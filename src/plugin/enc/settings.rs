@@ -3,8 +3,12 @@
 use gst::glib;
 
 use super::quality::Quality;
+use crate::codec::Format;
+use crate::codec::encode::{self, Coding};
 use crate::codec::geometry::Size;
-use crate::codec::{self, Coding, Format, MAX_LEVELS, MAX_SIDE, SettingError};
+use crate::codec::plan::MAX_SIDE;
+use crate::codec::syntax::MAX_LEVELS;
+use crate::error::SettingError;
 use crate::plugin::common::property::{Enumeration, PLAYING, Property, READY, field_property};
 use crate::plugin::common::settings::{CodecSettings, Settings};
 
@@ -17,15 +21,15 @@ macro_rules! mirror_enum {
             $(#[enum_value(name = $text, nick = $nick)] $variant,)+
         }
 
-        impl From<$name> for codec::$name {
+        impl From<$name> for encode::$name {
             fn from(value: $name) -> Self {
                 match value { $($name::$variant => Self::$variant,)+ }
             }
         }
 
-        impl From<codec::$name> for $name {
-            fn from(value: codec::$name) -> Self {
-                match value { $(codec::$name::$variant => Self::$variant,)+ }
+        impl From<encode::$name> for $name {
+            fn from(value: encode::$name) -> Self {
+                match value { $(encode::$name::$variant => Self::$variant,)+ }
             }
         }
     };
@@ -53,13 +57,13 @@ mirror_enum! { Progression, "GstHtj2kEncProgressionOrder":
 #[derive(Clone, Debug, Default)]
 pub struct EncoderSettings {
     pub quality: Quality,
-    pub coding: codec::Settings,
+    pub coding: encode::Settings,
 }
 
 impl EncoderSettings {
     /// What the preset chooses for the coding properties that are not set.
     fn preset_coding(&self) -> Coding {
-        let preset = codec::Settings { preset: self.coding.preset, ..Default::default() };
+        let preset = encode::Settings { preset: self.coding.preset, ..Default::default() };
         let rgb = Format::by_name("RGB").expect("a listed format");
         preset.resolve(rgb, Size::new(64, 64)).expect("every preset takes a small RGB picture")
     }
