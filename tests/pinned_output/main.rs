@@ -98,5 +98,7 @@ fn cpu_output_is_unchanged() {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_output_is_unchanged() {
+    // Without a channel that stays open, each case would create a context and load the kernels.
+    let _open = gsthtj2k::cuda::CudaBackend::new(gsthtj2k::cuda::Gpu::open(0).unwrap(), 0);
     check("cuda");
 }
