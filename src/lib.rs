@@ -14,6 +14,10 @@ mod codec;
 #[cfg(feature = "internals")]
 pub mod codec;
 #[cfg(not(feature = "internals"))]
+mod container;
+#[cfg(feature = "internals")]
+pub mod container;
+#[cfg(not(feature = "internals"))]
 mod cpu;
 #[cfg(feature = "internals")]
 pub mod cpu;

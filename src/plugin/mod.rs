@@ -2,6 +2,8 @@
 
 mod common;
 mod enc;
+#[allow(dead_code, unused_imports, unused_macros, reason = "no muxer uses it yet")]
+mod mux;
 mod parse;
 mod rtp;
 
