@@ -87,17 +87,6 @@ impl Format {
             (bytes.max(component.row_bytes(size.width)), rows.max(size.height as usize))
         })
     }
-
-    /// Sample `x` of a component's row. Stray bits above the depth are dropped.
-    pub fn sample(&self, component: &Component, row: &[u8], x: usize) -> u16 {
-        let (byte, shift) = component.locate(x);
-        let word = match (self.word_bytes(), self.big_endian) {
-            (1, _) => row[byte].into(),
-            (_, false) => u16::from_le_bytes([row[byte], row[byte + 1]]),
-            (_, true) => u16::from_be_bytes([row[byte], row[byte + 1]]),
-        };
-        ((word >> shift) & (u16::MAX >> (16 - self.stored_depth(component)))) * self.scale(component)
-    }
 }
 
 const FULL: Size = Size::new(1, 1);

@@ -9,15 +9,8 @@ pub mod geometry;
 pub mod ht;
 #[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "some of it is only for decoding"))]
 pub mod plan;
-pub mod rate;
 #[cfg_attr(not(feature = "internals"), allow(dead_code, unused_imports, reason = "some of it is only for decoding"))]
 pub mod syntax;
 pub mod transform;
 
 pub use format::{Colour, Component, FORMATS, Format, MAX_COMPONENTS};
-
-// Old paths that some files still use.
-use encode::solver;
-pub use encode::{Body, Codestream, EncodePlan as Plan, Precision, Quantiser, Settings, Steps, Tune};
-pub use plan::{Block, MAX_SIDE, Packet};
-pub use transform::Wavelet;

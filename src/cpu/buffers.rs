@@ -6,86 +6,86 @@ use std::sync::{Arc, Mutex, Weak};
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::simd::VECTOR_BYTES;
-use crate::engine::EncodeError;
+use crate::error::Error;
 use crate::workers::lock;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([u8; VECTOR_BYTES]);
+struct CacheLine([u8; VECTOR_BYTES]);
 
-pub struct Pool {
-    free: Mutex<Vec<Vec<Line>>>,
-    most_free: usize,
+pub struct BufferPool {
+    free: Mutex<Vec<Vec<CacheLine>>>,
+    max_free: usize,
     /// Counts the bytes of all its buffers, free or not.
-    meter: Arc<AtomicU64>,
+    allocated_bytes: Arc<AtomicU64>,
 }
 
-impl Pool {
-    pub fn new(most_free: usize, meter: Arc<AtomicU64>) -> Arc<Pool> {
-        Arc::new(Pool { free: Mutex::default(), most_free, meter })
+impl BufferPool {
+    pub fn new(max_free: usize, allocated_bytes: Arc<AtomicU64>) -> Arc<BufferPool> {
+        Arc::new(BufferPool { free: Mutex::default(), max_free, allocated_bytes })
     }
 
-    /// At least `bytes`, holding whatever they last held. The latest to come back is first out, as it is in the cache.
-    pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Buffer, EncodeError> {
+    /// A buffer of at least `bytes`, not cleared. The one returned last is reused first, since it is in the cache.
+    pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Buffer, Error> {
         let count = bytes.div_ceil(VECTOR_BYTES);
         let reused = lock(&self.free).pop();
         let lines = match reused {
             // Downstream may hold a small codestream for long, so it must not sit in a huge buffer.
             Some(lines) if (count..=4 * count).contains(&lines.len()) => lines,
-            unfit => {
-                self.forget(unfit.as_deref().unwrap_or_default());
-                let (mut lines, with_room_to_grow) = (Vec::new(), count + count / 8);
+            wrong_size => {
+                self.count_freed(wrong_size.as_deref().unwrap_or_default());
+                let (mut lines, capacity) = (Vec::new(), count + count / 8);
                 lines
-                    .try_reserve_exact(with_room_to_grow)
-                    .map_err(|_| EncodeError::Resources(format!("cannot allocate {bytes} bytes")))?;
-                lines.resize(with_room_to_grow, Line::zeroed());
-                self.meter.fetch_add(size_of_val(&*lines) as u64, Ordering::Relaxed);
+                    .try_reserve_exact(capacity)
+                    .map_err(|_| Error::Resources(format!("cannot allocate {bytes} bytes")))?;
+                lines.resize(capacity, CacheLine::zeroed());
+                self.allocated_bytes.fetch_add(size_of_val(&*lines) as u64, Ordering::Relaxed);
                 lines
             }
         };
         Ok(Buffer { lines, pool: Arc::downgrade(self) })
     }
 
-    fn forget(&self, lines: &[Line]) {
-        self.meter.fetch_sub(size_of_val(lines) as u64, Ordering::Relaxed);
+    fn count_freed(&self, lines: &[CacheLine]) {
+        self.allocated_bytes.fetch_sub(size_of_val(lines) as u64, Ordering::Relaxed);
     }
 }
 
-impl Drop for Pool {
+impl Drop for BufferPool {
     fn drop(&mut self) {
-        lock(&self.free).iter().for_each(|lines| self.forget(lines));
+        lock(&self.free).iter().for_each(|lines| self.count_freed(lines));
     }
 }
 
-/// One worker's few spare buffers of one size, which save it the pool's lock.
-pub struct Spares<'a> {
-    pool: &'a Arc<Pool>,
+/// A few free buffers of one size that a worker keeps, to avoid the pool's lock.
+pub struct LocalCache<'a> {
+    pool: &'a Arc<BufferPool>,
     bytes: usize,
-    kept: Vec<Buffer>,
+    free: Vec<Buffer>,
 }
 
-impl<'a> Spares<'a> {
-    const MOST_KEPT: usize = 14;
+impl<'a> LocalCache<'a> {
+    const CAPACITY: usize = 14;
 
-    pub fn new(pool: &'a Arc<Pool>, bytes: usize) -> Self {
-        Spares { pool, bytes, kept: Vec::new() }
+    pub fn new(pool: &'a Arc<BufferPool>, bytes: usize) -> Self {
+        LocalCache { pool, bytes, free: Vec::new() }
     }
 
-    pub fn take(&mut self) -> Result<Buffer, EncodeError> {
-        self.kept.pop().map_or_else(|| self.pool.take(self.bytes), Ok)
+    pub fn take(&mut self) -> Result<Buffer, Error> {
+        self.free.pop().map_or_else(|| self.pool.take(self.bytes), Ok)
     }
 
-    pub fn give_back(&mut self, buffer: Buffer) {
-        if self.kept.len() < Self::MOST_KEPT {
-            self.kept.push(buffer);
+    pub fn put(&mut self, buffer: Buffer) {
+        if self.free.len() < Self::CAPACITY {
+            self.free.push(buffer);
         }
     }
 }
 
 /// Aligned for any vector. It can outlive its pool.
 pub struct Buffer {
-    lines: Vec<Line>,
-    pool: Weak<Pool>,
+    lines: Vec<CacheLine>,
+    pool: Weak<BufferPool>,
 }
 
 impl Buffer {
@@ -114,10 +114,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let Some(pool) = self.pool.upgrade() else { return };
         let mut free = lock(&pool.free);
-        if free.len() < pool.most_free {
+        if free.len() < pool.max_free {
             free.push(std::mem::take(&mut self.lines));
         } else {
-            pool.forget(&self.lines);
+            pool.count_freed(&self.lines);
         }
     }
 }

@@ -5,7 +5,7 @@ use fearless_simd::SimdIntElement;
 use fearless_simd::prelude::*;
 
 use super::simd::{load, multiply_high_u16, multiply_high_u32, store, store_first};
-use crate::codec::Precision;
+use crate::codec::encode::Precision;
 
 /// A vector of coefficients.
 pub type Signed<S, C> = <C as SimdIntElement>::Native<S>;

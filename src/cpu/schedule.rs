@@ -5,67 +5,68 @@
 //! once. A worker that finds nothing ready leaves, and never blocks a thread of the shared pool.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use rayon::{Scope, ThreadPool};
+use rayon::Scope;
 
+use super::backend::Workers;
 use super::patches::{PatchId, Patches, overlap};
-use super::transform::BandPatch;
-use crate::engine::{EncodeError, Part};
+use super::wavelet::BandPatch;
+use crate::error::Error;
 use crate::workers::lock;
 
-pub struct Task {
+pub struct ReadyPatch {
     pub part: usize,
     pub id: PatchId,
     /// Empty for a patch that reads the picture. Else from left to right.
-    pub lows: Vec<Arc<BandPatch>>,
+    pub low_bands: Vec<Arc<BandPatch>>,
 }
 
 /// What is done with each patch.
 pub trait Work: Sync {
-    /// What a worker gathers. There is one for each worker that runs at a time.
+    /// A worker's results. There is one for each worker that runs at a time.
     type Output: Default + Send;
 
-    /// Does every task that [`Queue::next`] gives, and publishes each LL patch that is not the last level's.
-    fn run(&self, queue: &mut Queue<Self>, output: &mut Self::Output) -> Result<(), EncodeError>;
+    /// Processes every patch that [`Queue::next`] gives, and publishes each LL patch that is not the last level's.
+    fn run(&self, queue: &mut Queue<Self>, output: &mut Self::Output) -> Result<(), Error>;
 }
 
 struct State<O> {
-    ready: Vec<Task>,
+    ready: Vec<ReadyPatch>,
     waiting: HashMap<(usize, PatchId), Vec<Arc<BandPatch>>>,
     workers: usize,
-    /// Those that no worker holds now.
+    /// The outputs that no worker holds now.
     outputs: Vec<O>,
-    error: Option<EncodeError>,
+    error: Option<Error>,
 }
 
 struct Schedule<'a, W: Work + ?Sized> {
     work: &'a W,
     patches: &'a Patches,
-    most_workers: usize,
+    max_workers: usize,
     state: Mutex<State<W::Output>>,
 }
 
-/// Returns when every patch of the parts is done. The calling thread only waits.
+/// Returns when every patch is done. Each part is a range of tiles. The calling thread only waits.
 pub fn run<W: Work>(
-    pool: &ThreadPool,
-    most_workers: usize,
+    &Workers { pool, max_workers, .. }: &Workers,
     patches: &Patches,
-    parts: &[Part],
+    parts: impl Iterator<Item = Range<usize>>,
     work: &W,
-) -> Result<Vec<W::Output>, EncodeError> {
+) -> Result<Vec<W::Output>, Error> {
     let mut ready = Vec::new();
-    for (part, Part { tiles, .. }) in parts.iter().enumerate() {
-        ready.extend(tiles.clone().flat_map(|tile| patches.first_level(tile)).map(|id| Task {
+    for (part, tiles) in parts.enumerate() {
+        ready.extend(tiles.flat_map(|tile| patches.first_level(tile)).map(|id| ReadyPatch {
             part,
             id,
-            lows: Vec::new(),
+            low_bands: Vec::new(),
         }));
     }
     ready.reverse();
-    let workers = most_workers.min(ready.len());
+    let workers = max_workers.min(ready.len());
     let state = State { ready, waiting: HashMap::new(), workers, outputs: Vec::new(), error: None };
-    let schedule = Schedule { work, patches, most_workers, state: Mutex::new(state) };
+    let schedule = Schedule { work, patches, max_workers, state: Mutex::new(state) };
     pool.in_place_scope(|scope| (0..workers).for_each(|_| schedule.start_worker(scope)));
     let mut state = lock(&schedule.state);
     state.error.take().map_or_else(|| Ok(std::mem::take(&mut state.outputs)), Err)
@@ -77,10 +78,10 @@ impl<W: Work + ?Sized> Schedule<'_, W> {
             let mut output = lock(&self.state).outputs.pop().unwrap_or_default();
             let start_worker = &|| self.start_worker(scope);
             loop {
-                let result = self.work.run(&mut Queue { schedule: self, start_worker, own: Vec::new() }, &mut output);
+                let result = self.work.run(&mut Queue { schedule: self, start_worker, local: Vec::new() }, &mut output);
                 let mut state = lock(&self.state);
                 state.error = state.error.take().or(result.err());
-                // A task that came after the last look started no worker if this one still counted.
+                // A patch that became ready meanwhile may have started no worker, since this one still counted.
                 if state.ready.is_empty() || state.error.is_some() {
                     state.workers -= 1;
                     return state.outputs.push(output);
@@ -94,34 +95,34 @@ impl<W: Work + ?Sized> Schedule<'_, W> {
 pub struct Queue<'a, W: Work + ?Sized> {
     schedule: &'a Schedule<'a, W>,
     start_worker: &'a dyn Fn(),
-    /// Tasks that read only this worker's LL. They save small tiles the lock.
-    own: Vec<Task>,
+    /// Patches that read only this worker's LL band. With small tiles they avoid the lock.
+    local: Vec<ReadyPatch>,
 }
 
 impl<W: Work + ?Sized> Queue<'_, W> {
-    pub fn next(&mut self) -> Option<Task> {
-        self.own.pop().or_else(|| lock(&self.schedule.state).ready.pop())
+    pub fn next(&mut self) -> Option<ReadyPatch> {
+        self.local.pop().or_else(|| lock(&self.schedule.state).ready.pop())
     }
 
     /// Hands the LL band of a patch of `id`'s level to the next level.
     pub fn publish(&mut self, part: usize, id: PatchId, low: BandPatch) {
-        let Schedule { patches, most_workers, state, .. } = self.schedule;
+        let Schedule { patches, max_workers, state, .. } = self.schedule;
         let low = Arc::new(low);
         for id in patches.readers(PatchId { component: low.component, ..id }, low.area) {
-            let reach = patches.reach(id);
-            let covered = |low: &Arc<BandPatch>| overlap(low.area, reach).size().area();
-            if covered(&low) == reach.size().area() {
-                self.own.push(Task { part, id, lows: vec![low.clone()] });
+            let support = patches.support(id);
+            let covered = |low: &Arc<BandPatch>| overlap(low.area, support).size().area();
+            if covered(&low) == support.size().area() {
+                self.local.push(ReadyPatch { part, id, low_bands: vec![low.clone()] });
                 continue;
             }
             let mut state = lock(state);
-            let lows = state.waiting.entry((part, id)).or_default();
-            lows.push(low.clone());
-            if lows.iter().map(covered).sum::<usize>() == reach.size().area() {
-                let mut lows = state.waiting.remove(&(part, id)).unwrap_or_default();
-                lows.sort_unstable_by_key(|low| low.area.x0);
-                state.ready.push(Task { part, id, lows });
-                if state.workers < *most_workers {
+            let low_bands = state.waiting.entry((part, id)).or_default();
+            low_bands.push(low.clone());
+            if low_bands.iter().map(covered).sum::<usize>() == support.size().area() {
+                let mut low_bands = state.waiting.remove(&(part, id)).unwrap_or_default();
+                low_bands.sort_unstable_by_key(|low| low.area.x0);
+                state.ready.push(ReadyPatch { part, id, low_bands });
+                if state.workers < *max_workers {
                     state.workers += 1;
                     drop(state);
                     (self.start_worker)();

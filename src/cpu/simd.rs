@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use fearless_simd::prelude::*;
 use fearless_simd::*;
 
-use crate::engine::EncodeError;
+use crate::error::Error;
 
 /// The size of the widest vector.
 pub const VECTOR_BYTES: usize = 64;
@@ -42,25 +42,27 @@ impl InstructionSet {
     }
 
     /// The best that the machine has, up to the one named `cap` if that is not empty.
-    pub fn capped(cap: &str) -> Result<InstructionSet, EncodeError> {
+    pub fn capped(cap: &str) -> Result<InstructionSet, Error> {
         let names: Vec<_> = Self::known().into_iter().map(|(name, _)| name).collect();
         let highest = if cap.is_empty() { Some(usize::MAX) } else { names.iter().position(|name| *name == cap) };
         let refusal = || format!("HTJ2K_SIMD={cap} is not allowed: it must be one of {}", names.join(", "));
         let available = Self::available();
-        Ok(available[highest.ok_or_else(|| EncodeError::Resources(refusal()))?.min(available.len() - 1)])
+        Ok(available[highest.ok_or_else(|| Error::Resources(refusal()))?.min(available.len() - 1)])
     }
 }
 
-/// `[expression; 4]` with `$j` from 0 to 3. A closure could lose the instruction set if it were not inlined.
-macro_rules! four {
+/// An array of the expression for each `$j`, by default from 0 to 3.
+///
+/// A closure would lose the instruction set wherever it was not inlined.
+macro_rules! unrolled {
     ($j:ident => $expression:expr) => {
-        four!($j => $expression; 0, 1, 2, 3)
+        unrolled!($j => $expression; 0, 1, 2, 3)
     };
     ($j:ident => $expression:expr; $($index:literal),+) => {
         [$({ let $j: usize = $index; $expression }),+]
     };
 }
-pub(super) use four;
+pub(super) use unrolled;
 
 #[inline(always)]
 pub fn load<S: Simd, V: SimdBase<S>>(simd: S, from: &[V::Element], at: usize) -> V {
@@ -103,7 +105,7 @@ pub fn left_neighbours<S: Simd, V: SimdBase<S>>(before: V, vector: V) -> V {
 
 /// Each lane's sum with all lanes before it, wrapping.
 #[inline(always)]
-pub fn running_sums<S: Simd>(simd: S, mut sums: S::u32s) -> S::u32s {
+pub fn prefix_sums<S: Simd>(simd: S, mut sums: S::u32s) -> S::u32s {
     let zero = S::u32s::splat(simd, 0);
     macro_rules! add_shifted {
         ($($kept:literal),+) => {{ $(sums += zero.slide::<$kept>(sums);)+ }};

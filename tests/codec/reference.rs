@@ -62,8 +62,12 @@ fn load(plan: &EncodePlan, planes: &[Plane], tile: Rect, index: usize) -> Image 
     let sample = |index: usize, x: u32, y: u32| {
         let component = &format.components[index];
         let plane = planes[component.plane];
-        i32::from(format.sample(component, &plane.bytes[y as usize * plane.stride..], x as usize))
-            - (1 << (format.depth - 1))
+        i32::from(crate::common::frame::sample(
+            format,
+            component,
+            &plane.bytes[y as usize * plane.stride..],
+            x as usize,
+        )) - (1 << (format.depth - 1))
     };
     Image::new(tile.subsampled(format.components[index].subsampling), |x, y| {
         if !plan.has_colour_transform() || index == 3 {

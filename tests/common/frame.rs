@@ -1,7 +1,7 @@
 //! A picture in the bytes of its raw format.
 
 use fastrand::Rng;
-use gsthtj2k::codec::MAX_COMPONENTS;
+use gsthtj2k::codec::{Component, Format, MAX_COMPONENTS};
 use gsthtj2k::engine::{EncodeError, Pixels, Plane};
 
 use super::picture::Picture;
@@ -71,6 +71,17 @@ pub fn pack(picture: &Picture, bytes: &mut [u8], offsets: &[usize], strides: &[u
             }
         }
     }
+}
+
+/// Sample `x` of a component's row. Stray bits above the depth are dropped.
+pub fn sample(format: &Format, component: &Component, row: &[u8], x: usize) -> u16 {
+    let (byte, shift) = component.locate(x);
+    let word = match (format.word_bytes(), format.big_endian) {
+        (1, _) => row[byte].into(),
+        (_, false) => u16::from_le_bytes([row[byte], row[byte + 1]]),
+        (_, true) => u16::from_be_bytes([row[byte], row[byte + 1]]),
+    };
+    ((word >> shift) & (u16::MAX >> (16 - format.stored_depth(component)))) * format.scale(component)
 }
 
 impl Pixels for Frame {

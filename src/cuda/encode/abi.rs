@@ -5,8 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::codec::MAX_COMPONENTS;
-use crate::codec::encode::Quantiser;
-use crate::codec::rate::RowSample;
+use crate::codec::encode::{Quantiser, RowSample};
 use crate::cuda::{UNIT, assert_sizes};
 
 pub const WARP: u32 = 32;

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::abi::{self, CYCLES_BYTES};
-use crate::codec::rate::RowSample;
-use crate::codec::{Plan, Steps};
+use crate::codec::encode::{EncodePlan, RowSample, Steps};
 use crate::cuda::UNIT;
 use crate::cuda::device::TableBytes;
 
@@ -19,7 +18,7 @@ pub struct Params {
 }
 
 impl Params {
-    pub fn new<'a>(plan: &Plan, parts: impl ExactSizeIterator<Item = &'a Range<usize>>) -> Params {
+    pub fn new<'a>(plan: &EncodePlan, parts: impl ExactSizeIterator<Item = &'a Range<usize>>) -> Params {
         let aligned = |bytes: usize| bytes.next_multiple_of(UNIT as usize);
         let bands = plan.format.components.len() * (3 * plan.coding.levels as usize + 1);
         let part_bytes = size_of::<abi::Part>() + aligned(bands * size_of::<abi::Band>());

@@ -9,8 +9,8 @@ use super::abi::{self, CYCLES_BYTES, Cycles};
 use super::launches::{self, Launches};
 use super::placement::Placement;
 use super::program::{Kernels, Program};
-use crate::codec::rate::{StepSearch, Trial};
-use crate::codec::{Body, Packet};
+use crate::codec::encode::{BatchSearch, Body, Steps, Trial};
+use crate::codec::plan::Packet;
 use crate::cuda::Result;
 use crate::cuda::job::{Job, Round};
 use crate::cuda::timeline::Mark;
@@ -27,7 +27,6 @@ struct Run<'a> {
     /// The address of the workspace's memory.
     base: u64,
     parts: Vec<abi::Part>,
-    searches: Vec<StepSearch<'a>>,
     /// With `profile-stages`, what each round has counted.
     cycles: Vec<Cycles>,
     job: Job<'a>,
@@ -38,54 +37,55 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
     // Loading kernels and mapping frames can be slow, so both come before the lease.
     let kernels = program.kernels(batch.profile_stages)?;
     let (placement, mut inputs) = Placement::new(program, batch)?;
-    let searches = batch.parts.iter().map(|part| StepSearch::new(&batch.plan, &part.quantisation)).collect();
     let tiles: usize = batch.parts.iter().map(|part| part.tiles.len()).sum();
     let max_staging_bytes = inputs.staging_bytes().div_ceil(tiles) * program.max_batch_tiles;
     let mut job = Job::new(&program.channel, kernels.common, &inputs, max_staging_bytes)?;
     let base = job.memory_address(placement.bytes);
     assert!(placement.params.bytes() <= job.params().len(), "a batch is no larger than its back end was told");
     let parts = placement.parts_at(base);
-    let mut run = Run { program, kernels, batch, placement, base, parts, searches, cycles: Vec::new(), job };
+    let mut run = Run { program, kernels, batch, placement, base, parts, cycles: Vec::new(), job };
 
     let has_fixed_steps = batch.parts.iter().all(|part| part.quantisation.fixed().is_some());
     let mut is_first = true;
-    while let Some(samples) = run.next_round_samples() {
-        let takes_part = |trial: Option<Trial>| trial.is_some_and(|trial| (trial != Trial::Code) == samples);
-        let round = run.describe(takes_part, |launches| {
+    let mut search = BatchSearch::new(&batch.plan, batch.parts.iter().map(|part| &part.quantisation));
+    while let Some(next) = search.next_round() {
+        let round = run.describe(&next.trials, &next.steps, |launches| {
             if std::mem::take(&mut is_first) {
                 launches.transform(batch.profile_stages);
             }
-            if samples { launches.sample() } else { launches.code(has_fixed_steps) }
+            if next.is_sampling { launches.sample() } else { launches.code(has_fixed_steps) }
         });
         run.execute(Round { inputs: std::mem::take(&mut inputs), ..round })?;
-        run.read_reports(takes_part, samples);
+        let (params, bytes, parts) = (&run.placement.params, &*run.job.params(), &run.parts);
+        let samples = |part: usize| params.report(bytes, part, parts[part].blocks);
+        search.record(&next, samples, |part| params.report(bytes, part, parts[part].packets));
     }
-    let last = if has_fixed_steps { Round::default() } else { run.describe(|_| true, |launches| launches.gather()) };
-    Ok((run.download(last)?, run.cost()))
+    let (steps, every_part) = (search.steps(), vec![Some(Trial::Code); batch.parts.len()]);
+    let last = if has_fixed_steps {
+        Round::default()
+    } else {
+        run.describe(&every_part, &steps, |launches| launches.gather())
+    };
+    Ok((run.download(last, steps)?, run.cost()))
 }
 
 impl Run<'_> {
-    /// All parts finish their sampling before any is coded, so that each launch serves the whole batch.
-    fn next_round_samples(&self) -> Option<bool> {
-        self.searches.iter().filter_map(StepSearch::trial).map(|trial| trial != Trial::Code).max()
-    }
-
     /// Writes a round's description into the params, and returns the round.
     fn describe(
         &mut self,
-        takes_part: impl Fn(Option<Trial>) -> bool,
+        trials: &[Option<Trial>],
+        steps: &[Arc<Steps>],
         add: impl FnOnce(&mut Launches),
     ) -> Round<'static> {
         let (mut parts, params) = (self.parts.clone(), &self.placement.params);
-        for (part, trial) in parts.iter_mut().zip(self.searches.iter().map(StepSearch::trial)) {
-            match trial {
-                _ if !takes_part(trial) => (part.blocks, part.packets) = (0, 0),
+        for (part, trial) in parts.iter_mut().zip(trials) {
+            match *trial {
+                None => (part.blocks, part.packets) = (0, 0),
                 Some(Trial::Sample { period }) => part.sampling_period = period,
-                _ => {}
+                Some(Trial::Code) => {}
             }
         }
-        let steps = self.searches.iter().map(StepSearch::steps);
-        let description = params.describe(&mut parts, steps, self.base, self.job.params_address());
+        let description = params.describe(&mut parts, steps.iter(), self.base, self.job.params_address());
         self.job.params()[..description.len()].copy_from_slice(&description);
 
         let tables = abi::Tables { cycles: self.base, parts: self.base + CYCLES_BYTES as u64, ..self.program.tables };
@@ -109,19 +109,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn read_reports(&mut self, takes_part: impl Fn(Option<Trial>) -> bool, samples: bool) {
-        let (params, bytes) = (&self.placement.params, &*self.job.params());
-        for (index, (search, part)) in self.searches.iter_mut().zip(&self.parts).enumerate() {
-            match takes_part(search.trial()) {
-                true if samples => search.sampled(params.report(bytes, index, part.blocks)),
-                true => search.coded(params.report(bytes, index, part.packets)),
-                false => {}
-            }
-        }
-    }
-
     /// Runs the last round, with a download of each part's packets.
-    fn download(&mut self, round: Round) -> Result<Vec<Body>> {
+    fn download(&mut self, round: Round, steps: Vec<Arc<Steps>>) -> Result<Vec<Body>> {
         let (plan, mut outputs) = (&self.program.plan, Vec::new());
         let headroom = Body::headroom(plan);
         for (index, part) in self.batch.parts.iter().enumerate() {
@@ -138,10 +127,10 @@ impl Run<'_> {
             to: &mut buffer.as_mut()[headroom..][..*bytes],
         });
         self.execute(Round { downloads: downloads.collect(), ..round })?;
-        let bodies = outputs.into_iter().zip(&self.searches).map(|((buffer, _, packet_lengths), search)| Body {
+        let bodies = outputs.into_iter().zip(steps).map(|((buffer, _, packet_lengths), steps)| Body {
             storage: Box::new(buffer),
             packet_lengths,
-            steps: search.steps().clone(),
+            steps,
         });
         Ok(bodies.collect())
     }

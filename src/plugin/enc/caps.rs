@@ -7,8 +7,8 @@ use gst_video::prelude::*;
 
 use super::settings::EncoderSettings;
 use crate::codec::Format;
-use crate::codec::MAX_SIDE;
 use crate::codec::geometry::Size;
+use crate::codec::plan::MAX_SIDE;
 use crate::plugin::common::codestream_caps::{BARE, BOXED, labels};
 use crate::plugin::common::raw_caps::{KNOWN_FORMATS, raw_caps};
 use crate::plugin::common::settings::{BackendKind, Settings};

@@ -1,7 +1,7 @@
 //! The HT cleanup pass, as a few passes over flat arrays that hold a block's quads in raster order.
 //!
 //! A lane is a quad, whatever the block's width, and the arrays stay in the first-level cache.
-//! [`RowRoom`] gathers, [`Quads`] quantises, [`Analysis`] works out every code and its length, and only
+//! [`RowBuffer`] gathers, [`Quads`] quantises, [`Analysis`] works out every code and its length, and only
 //! [`Writer`] touches bits.
 
 mod analysis;
@@ -18,27 +18,21 @@ use fearless_simd::{Level, dispatch};
 
 use self::analysis::Analysis;
 use self::quads::Quads;
-use self::rows::RowRoom;
-pub use self::rows::{BlockSamples, QuadRows, Shape};
+use self::rows::RowBuffer;
+pub use self::rows::{BlockSamples, MAX_QUADS, QuadGrid, QuadRows};
 pub use self::sampler::SampledRows;
 use self::sampler::Sampler;
-pub use self::writer::SEGMENT_ROOM;
+pub use self::writer::SEGMENT_CAPACITY;
 use self::writer::Writer;
-use super::clock::Clock;
-use super::coefficient::Coefficient;
-use super::simd::VECTOR_BYTES;
-use crate::codec::Quantiser;
-use crate::codec::rate::RowSample;
+use crate::codec::encode::{Quantiser, RowSample};
+use crate::cpu::coefficient::Coefficient;
+use crate::cpu::stage_clock::StageClock;
 use crate::metrics::Stage;
-
-pub const MAX_QUADS: usize = 1024;
-/// An array of all quads, with room for a vector that starts at the last.
-const QUAD_ROOM: usize = MAX_QUADS + VECTOR_BYTES;
 
 /// The working memory of one block at a time.
 #[derive(Zeroable)]
 pub struct BlockCoder {
-    room: RowRoom,
+    row_buffer: RowBuffer,
     passes: Passes,
     sampler: Sampler,
 }
@@ -51,7 +45,7 @@ struct Passes {
 }
 
 impl BlockCoder {
-    /// Writes the block's segment to the start of `out`, which has [`SEGMENT_ROOM`] bytes, and returns
+    /// Writes the block's segment to the start of `out`, which has [`SEGMENT_CAPACITY`] bytes, and returns
     /// its length: 0 if the block is absent. There is no quantiser with the 5/3 wavelet.
     pub fn code<C: Coefficient>(
         &mut self,
@@ -59,10 +53,10 @@ impl BlockCoder {
         block: BlockSamples<C>,
         quantiser: Option<&Quantiser>,
         out: &mut [u8],
-        clock: &mut Clock,
+        clock: &mut StageClock,
     ) -> usize {
-        let room = &mut self.room;
-        let (rows, peak) = dispatch!(level, simd => room.gather(simd, block));
+        let row_buffer = &mut self.row_buffer;
+        let (rows, peak) = dispatch!(level, simd => row_buffer.gather(simd, block));
         let may_be_significant = quantiser.map_or(peak > 0, |quantiser| quantiser.may_pass(C::PRECISION, peak));
         self.passes.code(level, may_be_significant.then_some(rows), quantiser, out, clock)
     }
@@ -74,14 +68,14 @@ impl BlockCoder {
         block: QuadRows<C>,
         quantiser: &Quantiser,
         out: &mut [u8],
-        clock: &mut Clock,
+        clock: &mut StageClock,
     ) -> usize {
-        let (room, all) = (&mut self.room, std::iter::once(0..block.shape.rows()));
-        let rows = dispatch!(level, simd => room.pick(simd, block, all));
+        let (row_buffer, all) = (&mut self.row_buffer, std::iter::once(0..block.shape.rows()));
+        let rows = dispatch!(level, simd => row_buffer.pick(simd, block, all));
         self.passes.code(level, Some(rows), Some(quantiser), out, clock)
     }
 
-    /// What some rows of a block emit, of which there is at least one. `None` if they and those above them are empty.
+    /// Counts the bits of at least one sampled row. `None` if those rows and the ones above them are empty.
     pub fn sample<C: Coefficient>(
         &mut self,
         level: Level,
@@ -89,20 +83,20 @@ impl BlockCoder {
         quantiser: &Quantiser,
         rows: SampledRows,
     ) -> Option<RowSample> {
-        let BlockCoder { room, passes, sampler } = self;
-        let shorter = dispatch!(level, simd => room.pick(simd, block, rows.runs(block.shape)));
-        passes.quantise(level, shorter, Some(quantiser)).then(|| {
+        let BlockCoder { row_buffer, passes, sampler } = self;
+        let sampled = dispatch!(level, simd => row_buffer.pick(simd, block, rows.runs(block.shape)));
+        passes.quantise(level, sampled, Some(quantiser)).then(|| {
             passes.analyse(level);
-            dispatch!(level, simd => sampler.count(simd, shorter.shape, &passes.analysis, rows))
+            dispatch!(level, simd => sampler.count(simd, sampled.shape, &passes.analysis, rows))
         })
     }
 }
 
-/// Starts what sampling these rows reads on its way into the cache, or else the whole block.
-pub fn announce<C>(block: QuadRows<C>, rows: Option<SampledRows>) {
+/// Prefetches what sampling `rows` reads, or the whole block if that is `None`.
+pub fn prefetch_rows<C>(block: QuadRows<C>, rows: Option<SampledRows>) {
     match rows {
-        Some(rows) => rows.runs(block.shape).for_each(|run| block.announce(run)),
-        None => block.announce(0..block.shape.rows()),
+        Some(rows) => rows.runs(block.shape).for_each(|run| block.prefetch_rows(run)),
+        None => block.prefetch_rows(0..block.shape.rows()),
     }
 }
 
@@ -113,7 +107,7 @@ impl Passes {
         rows: Option<QuadRows<C>>,
         quantiser: Option<&Quantiser>,
         out: &mut [u8],
-        clock: &mut Clock,
+        clock: &mut StageClock,
     ) -> usize {
         let any_significant = rows.is_some_and(|rows| self.quantise(level, rows, quantiser));
         if quantiser.is_some() {

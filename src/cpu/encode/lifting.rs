@@ -1,21 +1,22 @@
 //! One wavelet level as a stream: two rows go in, and a row of each band comes out.
 //!
 //! Lifting takes an odd sample and the even one after it, and each step needs one value of the pair
-//! before. Down the columns that value waits in [`Rows`], and along a row it is in the lane to the
+//! before. Down the columns that value is kept in [`Rows`], and along a row it is in the lane to the
 //! left. The first `STEPS` results on either axis lack some of their inputs, and are not used.
 
 use fearless_simd::prelude::*;
 
-use super::filter::Filter;
-use super::{LANES, MAX_STRIDE, MOST_STEPS};
-use crate::cpu::simd::{four, left_neighbours, load, store};
+use crate::cpu::simd::{left_neighbours, load, store, unrolled};
+use crate::cpu::wavelet::{Filter, LANES, MAX_LIFTING_STEPS, MAX_STRIDE};
 
 /// Longer than needed, so that rows fall on different sets of the cache.
 const PITCH: usize = MAX_STRIDE + 12 * LANES;
 
-/// Rows in their odd columns and their even ones, each from index [`LANES`]: what each step remembers,
-/// of which the last is the high-pass result, then the low-pass result, and a row halfway across.
-pub type Rows<T> = [[[T; PITCH]; 2]; MOST_STEPS + 2];
+/// The state of vertical lifting. Each row is split into its odd and even columns, which start at index [`LANES`].
+///
+/// There is a row for each step, of which the last is the high-pass result. Then come the low-pass result, and
+/// a row that has had half of its horizontal steps.
+pub type Rows<T> = [[[T; PITCH]; 2]; MAX_LIFTING_STEPS + 2];
 
 pub struct Lifting<F: Filter> {
     pub down: [F::Real; 4],
@@ -26,7 +27,7 @@ pub struct Lifting<F: Filter> {
 }
 
 impl<F: Filter> Lifting<F> {
-    /// Left-over integers would be slow subnormal floats.
+    /// Zeroes the state, since integers left in it would read as subnormal floats, which are slow.
     pub fn clear(&self, rows: &mut Rows<F::Real>) {
         for half in rows[..F::STEPS + 2].as_flattened_mut() {
             half[LANES - 1..LANES + self.count.next_multiple_of(LANES)].fill(F::Real::default());
@@ -37,16 +38,16 @@ impl<F: Filter> Lifting<F> {
     #[inline(always)]
     pub fn down<S: Simd>(&self, simd: S, lines: [&[F::Real]; 2], rows: &mut Rows<F::Real>) {
         let (weights, lanes) = (self.down, F::Vector::<S>::LEN);
-        let [odd_line, even_line] = four!(i => lines[i].chunks_exact(2 * lanes); 0, 1);
+        let [odd_line, even_line] = unrolled!(i => lines[i].chunks_exact(2 * lanes); 0, 1);
         for ((at, odd_line), even_line) in
             (LANES..LANES + self.count.min(MAX_STRIDE)).step_by(lanes).zip(odd_line).zip(even_line)
         {
             let (odd_line, even_line) = (by_parity(simd, odd_line), by_parity(simd, even_line));
             for parity in 0..2 {
                 let (mut sample, mut after) = (odd_line[parity], even_line[parity]);
-                for (step, memory) in rows[..F::STEPS].iter_mut().enumerate() {
-                    let before = load(simd, &memory[parity], at);
-                    store(after, &mut memory[parity], at);
+                for (step, state) in rows[..F::STEPS].iter_mut().enumerate() {
+                    let before = load(simd, &state[parity], at);
+                    store(after, &mut state[parity], at);
                     (sample, after) = (before, F::lift::<S>(step, weights[step], sample, [before, after]));
                 }
                 store(after, &mut rows[F::STEPS][parity], at);
@@ -63,7 +64,7 @@ impl<F: Filter> Lifting<F> {
         for (high_y, [lows, highs]) in [[ll, hl], [lh, hh]].into_iter().enumerate() {
             let mut row = &results[F::STEPS - high_y];
             let mut left = F::Vector::<S>::splat(simd, F::Real::default());
-            if F::STEPS == MOST_STEPS {
+            if F::STEPS == MAX_LIFTING_STEPS {
                 for at in (LANES..LANES + count).step_by(lanes) {
                     let [sample, after] = two_steps::<S, F>(simd, 0, weights, row, at, &mut left);
                     store(sample, &mut halfway[0], at);

@@ -1,6 +1,6 @@
 //! A worker's job: transform a patch, and code its blocks while they are in the cache.
 //!
-//! A capped picture has no steps yet, so its blocks are kept as they are.
+//! A capped picture has no steps yet, so its blocks are stored unquantised.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -9,19 +9,26 @@ use std::time::{Duration, Instant};
 use bytemuck::Zeroable;
 use fearless_simd::Level;
 
-use super::buffers::{Pool, Spares};
-use super::clock::Clock;
 use super::coder::{BlockCoder, BlockSamples};
-use super::coefficient::Coefficient;
-use super::kept::Kept;
-use super::patches::{PatchId, Patches};
-use super::schedule::{Queue, Task, Work};
 use super::segments::Segments;
-use super::transform::{BandPatch, Filter, Irreversible, Reversible, Source, Transformer};
+use super::source::PatchInput;
+use super::stored_blocks::StoredBlocks;
+use super::transform::Transformer;
+use crate::codec::MAX_COMPONENTS;
+use crate::codec::encode::{Precision, Steps};
 use crate::codec::geometry::Orientation;
-use crate::codec::{Block, MAX_COMPONENTS, Precision, Steps, Wavelet};
-use crate::engine::{Batch, EncodeError, Plane};
+use crate::codec::plan::Block;
+use crate::codec::transform::Wavelet;
+use crate::cpu::buffers::{BufferPool, LocalCache};
+use crate::cpu::coefficient::Coefficient;
+use crate::cpu::patches::{PatchId, Patches};
+use crate::cpu::schedule::{Queue, ReadyPatch, Work};
+use crate::cpu::stage_clock::StageClock;
+use crate::cpu::wavelet::{BandPatch, Filter, Irreversible, Reversible};
+use crate::error::Error;
 use crate::metrics::{Stage, StageTimes};
+use crate::task::encode::Batch;
+use crate::task::pixels::Plane;
 
 #[derive(Zeroable)]
 pub struct Scratch {
@@ -34,7 +41,7 @@ thread_local! {
     pub static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(Box::new(Scratch::zeroed()));
 }
 
-pub struct Coding<'a> {
+pub struct PatchEncoder<'a> {
     pub level: Level,
     pub batch: &'a Batch,
     pub patches: &'a Patches,
@@ -42,48 +49,53 @@ pub struct Coding<'a> {
     pub pictures: &'a [[Plane<'a>; MAX_COMPONENTS]],
     /// For each part that is not capped.
     pub steps: &'a [Option<Arc<Steps>>],
-    pub band_pool: &'a Arc<Pool>,
-    pub segment_pool: &'a Arc<Pool>,
+    pub band_pool: &'a Arc<BufferPool>,
+    pub segment_pool: &'a Arc<BufferPool>,
 }
 
+/// What one worker has produced in one pass over a batch.
 #[derive(Default)]
-pub struct Coded {
+pub struct WorkerOutput {
     pub segments: Segments,
-    pub kept: Kept,
+    pub stored: StoredBlocks,
     pub times: StageTimes,
     pub sampling: Duration,
     pub started: Option<Instant>,
 }
 
-impl Work for Coding<'_> {
-    type Output = Coded;
+impl Work for PatchEncoder<'_> {
+    type Output = WorkerOutput;
 
-    fn run(&self, queue: &mut Queue<Self>, output: &mut Coded) -> Result<(), EncodeError> {
+    fn run(&self, queue: &mut Queue<Self>, output: &mut WorkerOutput) -> Result<(), Error> {
         output.started.get_or_insert_with(Instant::now);
         let run = match (self.batch.plan.wavelet, self.batch.plan.precision()) {
-            (Wavelet::Reversible, Precision::Narrow) => Self::run_tasks::<Reversible<i16>>,
-            (Wavelet::Reversible, Precision::Wide) => Self::run_tasks::<Reversible<i32>>,
-            (Wavelet::Irreversible, Precision::Narrow) => Self::run_tasks::<Irreversible<i16>>,
-            (Wavelet::Irreversible, Precision::Wide) => Self::run_tasks::<Irreversible<i32>>,
+            (Wavelet::Reversible, Precision::Narrow) => Self::run_patches::<Reversible<i16>>,
+            (Wavelet::Reversible, Precision::Wide) => Self::run_patches::<Reversible<i32>>,
+            (Wavelet::Irreversible, Precision::Narrow) => Self::run_patches::<Irreversible<i16>>,
+            (Wavelet::Irreversible, Precision::Wide) => Self::run_patches::<Irreversible<i32>>,
         };
         SCRATCH.with_borrow_mut(|scratch| run(self, queue, scratch, output))
     }
 }
 
-impl Coding<'_> {
-    fn run_tasks<F: Filter>(
+impl PatchEncoder<'_> {
+    fn run_patches<F: Filter>(
         &self,
         queue: &mut Queue<Self>,
         scratch: &mut Scratch,
-        Coded { segments, kept, times, .. }: &mut Coded,
-    ) -> Result<(), EncodeError> {
-        let clock = &mut Clock::start(self.batch.profile_stages, times);
+        WorkerOutput { segments, stored, times, .. }: &mut WorkerOutput,
+    ) -> Result<(), Error> {
+        let clock = &mut StageClock::start(self.batch.profile_stages, times);
         let plan = &self.batch.plan;
-        let spares = &mut Spares::new(self.band_pool, BandPatch::buffer_bytes(self.patches));
-        while let Some(Task { part, id, lows }) = queue.next() {
-            let source = if lows.is_empty() { Source::Picture(&self.pictures[part]) } else { Source::Lows(&lows) };
-            let mut bands = scratch.transformer.run::<F>(self.level, self.patches, id, source, spares, clock)?;
-            lows.into_iter().filter_map(Arc::into_inner).for_each(|low| spares.give_back(low.buffer));
+        let cache = &mut LocalCache::new(self.band_pool, BandPatch::buffer_bytes(self.patches));
+        while let Some(ReadyPatch { part, id, low_bands }) = queue.next() {
+            let source = if low_bands.is_empty() {
+                PatchInput::Picture(&self.pictures[part])
+            } else {
+                PatchInput::LowBands(&low_bands)
+            };
+            let mut bands = scratch.transformer.run::<F>(self.level, (plan, self.patches), id, source, cache, clock)?;
+            low_bands.into_iter().filter_map(Arc::into_inner).for_each(|low| cache.put(low.buffer));
             // LL goes first, since the next level waits for it.
             let is_last_level = id.level == plan.coding.levels;
             for low in bands.extract_if(.., |band| band.orientation == Orientation::LL && !is_last_level) {
@@ -94,7 +106,7 @@ impl Coding<'_> {
                 let id = PatchId { component: bands[0].component, ..id };
                 for (index, samples) in self.blocks::<F::Stored>(id, bands) {
                     let Some(steps) = &self.steps[part] else {
-                        kept.add(self.level, self.segment_pool, (part, index), samples)?;
+                        stored.add(self.level, self.segment_pool, (part, index), samples)?;
                         continue;
                     };
                     let quantiser = (plan.wavelet == Wavelet::Irreversible)
@@ -103,7 +115,7 @@ impl Coding<'_> {
                     segments.add(self.segment_pool, part, index, code)?;
                 }
             }
-            bands.into_iter().for_each(|band| spares.give_back(band.buffer));
+            bands.into_iter().for_each(|band| cache.put(band.buffer));
             clock.lap(if self.steps[part].is_some() { Stage::HtEncode } else { Stage::Dwt });
         }
         Ok(())

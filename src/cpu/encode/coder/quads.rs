@@ -3,11 +3,10 @@
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use super::QUAD_ROOM;
-use super::rows::{QuadRows, Shape};
-use crate::codec::Quantiser;
+use super::rows::{PADDED_QUADS, QuadGrid, QuadRows};
+use crate::codec::encode::Quantiser;
 use crate::cpu::coefficient::{Coefficient, Signed, Unsigned};
-use crate::cpu::simd::{VECTOR_BYTES, four, load, store};
+use crate::cpu::simd::{VECTOR_BYTES, load, store, unrolled};
 
 /// Zeros before the first exponent, which stand for the row above the block: 512 quads and a corner.
 pub const ABOVE: usize = 512 + VECTOR_BYTES;
@@ -17,10 +16,10 @@ pub const ABOVE: usize = 512 + VECTOR_BYTES;
 #[repr(C, align(64))]
 pub struct Quads {
     /// v, for each of a quad's four samples.
-    values: [[i32; QUAD_ROOM]; 4],
+    values: [[i32; PADDED_QUADS]; 4],
     /// E, for each of a quad's four samples, from index [`ABOVE`].
-    pub exponents: [[u8; ABOVE + QUAD_ROOM]; 4],
-    pub shape: Shape,
+    pub exponents: [[u8; ABOVE + PADDED_QUADS]; 4],
+    pub shape: QuadGrid,
 }
 
 impl Quads {
@@ -40,16 +39,16 @@ impl Quads {
         let mut seen = zero;
         for at in (0..self.shape.covered::<S>()).step_by(lanes) {
             let [upper, next_upper, lower, next_lower]: [Signed<S, C>; 4] =
-                four!(i => load(simd, rows[i / 2], 2 * at + i % 2 * lanes));
+                unrolled!(i => load(simd, rows[i / 2], 2 * at + i % 2 * lanes));
             let (upper, lower) = (upper.deinterleave(next_upper), lower.deinterleave(next_lower));
             let samples = [upper.0, lower.0, upper.1, lower.1];
-            let magnitudes = four!(j => samples[j].unsigned_abs());
+            let magnitudes = unrolled!(j => samples[j].unsigned_abs());
             // 2μ − 1, or 0 for μ = 0. Its bit length is E.
             let odd = match quantiser {
                 Some(quantiser) => quantised_odd::<S, C>(simd, quantiser, magnitudes),
-                None => four!(j => magnitudes[j] + magnitudes[j].saturating_sub(one)),
+                None => unrolled!(j => magnitudes[j] + magnitudes[j].saturating_sub(one)),
             };
-            four!(j => {
+            unrolled!(j => {
                 // v is one less for a positive sample.
                 store(odd[j].cast_signed() + (!samples[j] >> (C::BITS as u32 - 1)), cast_slice_mut(&mut self.values[j]), at);
                 C::store_bit_lengths::<S>(odd[j], &mut self.exponents[j], ABOVE + at);
@@ -69,16 +68,16 @@ fn quantised_odd<S: Simd, C: Coefficient>(
 ) -> [Unsigned<S, C>; 4] {
     let [a, b, c, d] = magnitudes;
     let activity = a.saturating_add(b).saturating_add(c.saturating_add(d));
-    let zero_bin = C::splat_unsigned(simd, quantiser.widest_zero_bin)
+    let dead_zone = C::splat_unsigned(simd, quantiser.widest_zero_bin)
         .saturating_sub(activity >> Quantiser::ZERO_BIN_SHIFT)
         .max(C::splat_unsigned(simd, quantiser.narrowest_zero_bin));
     let offset = C::splat_unsigned(simd, quantiser.most_offset)
         .saturating_sub(activity >> Quantiser::OFFSET_SHIFT)
         .max(C::splat_unsigned(simd, quantiser.least_offset));
-    four!(j => {
+    unrolled!(j => {
         let excess = magnitudes[j].saturating_sub(offset);
         let steps = C::multiply_high(simd, excess, quantiser.multiplier) >> quantiser.shift;
         let odd = steps + steps + C::splat_unsigned(simd, 1);
-        magnitudes[j].simd_lt(zero_bin).select(C::splat_unsigned(simd, 0), odd)
+        magnitudes[j].simd_lt(dead_zone).select(C::splat_unsigned(simd, 0), odd)
     })
 }

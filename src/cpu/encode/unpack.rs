@@ -6,10 +6,10 @@ use fearless_simd::prelude::*;
 
 use crate::codec::{Component, Format};
 use crate::cpu::simd::{VECTOR_BYTES, load, store};
-use crate::engine::Plane;
 use crate::prefetch::prefetch;
+use crate::task::pixels::Plane;
 
-/// A patch's rows are too short for the hardware to see the next one coming.
+/// A patch's rows are too short for the hardware prefetcher.
 const PREFETCH_ROWS: usize = 6;
 
 pub struct Unpacker<'a> {
@@ -20,8 +20,8 @@ pub struct Unpacker<'a> {
     /// Of a sample in memory.
     depth: u32,
     scale: i16,
-    bytes_a_step: usize,
-    samples_a_step: usize,
+    bytes_per_step: usize,
+    samples_per_step: usize,
     first_byte: usize,
     /// Rows start at a whole group, so this many samples come before the first one wanted.
     pub lead: usize,
@@ -46,8 +46,8 @@ impl<'a> Unpacker<'a> {
             factors,
             depth,
             scale: format.scale(component) as i16,
-            bytes_a_step: groups * group_bytes,
-            samples_a_step: groups * group_samples,
+            bytes_per_step: groups * group_bytes,
+            samples_per_step: groups * group_samples,
             first_byte: first_sample / group_samples * group_bytes,
             lead: first_sample % group_samples,
         }
@@ -56,7 +56,7 @@ impl<'a> Unpacker<'a> {
     /// Writes the lead, `count` samples of row `y`, and up to a vector more.
     #[inline(always)]
     pub fn run<S: Simd>(&self, simd: S, y: usize, count: usize, samples: &mut [i16]) {
-        let Unpacker { plane: Plane { bytes, stride }, depth, bytes_a_step, samples_a_step, .. } = *self;
+        let Unpacker { plane: Plane { bytes, stride }, depth, bytes_per_step, samples_per_step, .. } = *self;
         let (shuffle, factors): (S::u8s, S::u16s) = (load(simd, &self.shuffle, 0), load(simd, &self.factors, 0));
         let end = self.lead + count;
         let (mut byte, mut at) = (y * stride + self.first_byte, 0);
@@ -70,7 +70,7 @@ impl<'a> Unpacker<'a> {
             };
             let fields = (groups.swizzle_dyn(shuffle).bitcast::<S::u16s>() * factors) >> (16 - depth);
             store((fields - (1u16 << (depth - 1))).bitcast::<S::i16s>(), samples, at);
-            (byte, at) = (byte + bytes_a_step, at + samples_a_step);
+            (byte, at) = (byte + bytes_per_step, at + samples_per_step);
         }
         if self.scale > 1 {
             // Scaling the unsigned sample and then shifting its level by the coded depth adds this much.

@@ -2,22 +2,22 @@
 
 use fearless_simd::prelude::*;
 
-use super::packer::Stream;
+use super::packer::BitStream;
 use crate::cpu::simd::{load, store};
 
-/// When a byte takes only seven bits: after a byte of at least `after`, if it has all the bits of `holding`.
+/// When a byte takes only seven bits: after a byte of at least `after`, if it has all the bits of `required_bits`.
 #[derive(Clone, Copy)]
-pub struct Rule {
+pub struct StuffingRule {
     after: u8,
-    holding: u8,
+    required_bits: u8,
 }
 
-pub const MAGSGN: Rule = Rule { after: 0xFF, holding: 0 };
-pub const VLC: Rule = Rule { after: 0x90, holding: 0x7F };
+pub const MAGSGN: StuffingRule = StuffingRule { after: 0xFF, required_bits: 0 };
+pub const VLC: StuffingRule = StuffingRule { after: 0x90, required_bits: 0x7F };
 
 /// Returns the count of bytes. It may write a vector beyond them.
 #[inline(always)]
-pub fn stuff<S: Simd>(simd: S, stream: Stream, rule: Rule, out: &mut [u8]) -> usize {
+pub fn stuff<S: Simd>(simd: S, stream: BitStream, rule: StuffingRule, out: &mut [u8]) -> usize {
     let lanes = S::u8s::LEN;
     let (mut position, mut written, mut carry) = (0, 0, 0);
     loop {
@@ -29,7 +29,7 @@ pub fn stuff<S: Simd>(simd: S, stream: Stream, rule: Rule, out: &mut [u8]) -> us
         store(bytes, out, written);
 
         let triggers = bytes.simd_ge(rule.after).to_bitmask();
-        let stuffed = (triggers << 1 | carry) & (bytes & rule.holding).simd_eq(rule.holding).to_bitmask();
+        let stuffed = (triggers << 1 | carry) & (bytes & rule.required_bits).simd_eq(rule.required_bits).to_bitmask();
         let first = stuffed.trailing_zeros() as usize;
         if first < lanes.min(remaining) {
             out[written + first] &= 0x7F;

@@ -12,12 +12,12 @@ use crate::cpu::simd::{load, store};
 /// A wavelet with its colour transform, and the type that its bands are stored in.
 pub trait Filter {
     type Stored: Coefficient;
-    /// What it lifts in.
+    /// The type that lifting computes in.
     type Real: Pod + Default;
     type Vector<S: Simd>: SimdBase<S, Element = Self::Real>;
     const STEPS: usize;
 
-    /// A weight for each step along a line, which also serve a line of one sample: that is its own neighbours.
+    /// The weight of each lifting step for a line from `start` to `end`. A line of one sample has special weights.
     fn weights(start: u32, end: u32) -> [Self::Real; 4];
 
     fn lift<S: Simd>(
@@ -27,7 +27,7 @@ pub trait Filter {
         neighbours: [Self::Vector<S>; 2],
     ) -> Self::Vector<S>;
 
-    fn colour<S: Simd>(rgb: [Self::Vector<S>; 3]) -> [Self::Vector<S>; 3];
+    fn forward_colour<S: Simd>(rgb: [Self::Vector<S>; 3]) -> [Self::Vector<S>; 3];
 
     fn load_samples<S: Simd>(simd: S, from: &[i16], at: usize) -> Self::Vector<S>;
 
@@ -57,7 +57,7 @@ impl<C: Coefficient> Filter for Reversible<C> {
     }
 
     #[inline(always)]
-    fn colour<S: Simd>([r, g, b]: [Signed<S, C>; 3]) -> [Signed<S, C>; 3] {
+    fn forward_colour<S: Simd>([r, g, b]: [Signed<S, C>; 3]) -> [Signed<S, C>; 3] {
         [(r + g + g + b) >> 2, b - g, r - g]
     }
 
@@ -95,7 +95,7 @@ impl<C: Coefficient> Filter for Irreversible<C> {
     }
 
     #[inline(always)]
-    fn colour<S: Simd>(rgb: [S::f32s; 3]) -> [S::f32s; 3] {
+    fn forward_colour<S: Simd>(rgb: [S::f32s; 3]) -> [S::f32s; 3] {
         let ([r, g, b], mut components) = (rgb, rgb);
         for (component, weights) in components.iter_mut().zip(ICT) {
             *component = b.mul_add_precise(weights[2], g.mul_add_precise(weights[1], r * weights[0]));

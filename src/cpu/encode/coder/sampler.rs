@@ -7,12 +7,11 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 
-use super::QUAD_ROOM;
 use super::analysis::{Analysis, EVENT};
-use super::rows::Shape;
+use super::rows::{PADDED_QUADS, QuadGrid};
 use super::writer::residual_lengths;
+use crate::codec::encode::{RowSample, Trial, first_sampled_row};
 use crate::codec::geometry::Size;
-use crate::codec::rate::{RowSample, Trial, first_sampled_row};
 use crate::cpu::simd::load;
 
 /// The quad rows `first`, and each `period` later. `period` is at least 2.
@@ -23,19 +22,19 @@ pub struct SampledRows {
 }
 
 impl SampledRows {
-    /// Those of the plan's block `index`. `None` if the trial codes it.
+    /// The sampled rows of the plan's block `index`. `None` if the trial codes it.
     pub fn of_trial(trial: Trial, index: usize) -> Option<SampledRows> {
         let Trial::Sample { period } = trial else { return None };
         Some(SampledRows { first: first_sampled_row(index, period), period })
     }
 
     /// The rows of the shorter block. A block's first row has none above it.
-    pub fn runs(self, shape: Shape) -> impl Iterator<Item = Range<usize>> + Clone {
+    pub fn runs(self, shape: QuadGrid) -> impl Iterator<Item = Range<usize>> + Clone {
         let rows = (self.first as usize..shape.rows()).step_by(self.period as usize);
         rows.map(|row| row.saturating_sub(1)..row + 1)
     }
 
-    /// What they emit where they and the rows above them are empty: an event of 0 for each quad.
+    /// The result if these rows and the ones above them are empty: an event of 0 for each quad.
     pub fn of_empty(self, size: Size) -> RowSample {
         let rows = size.height.div_ceil(2).saturating_sub(self.first).div_ceil(self.period);
         RowSample { events: (rows * size.width.div_ceil(2)) as u16, ..RowSample::default() }
@@ -46,13 +45,13 @@ impl SampledRows {
 #[repr(C, align(64))]
 pub struct Sampler {
     /// All ones for each quad of the shorter block that is in a sampled row.
-    counts: [u8; QUAD_ROOM],
+    counts: [u8; PADDED_QUADS],
 }
 
 impl Sampler {
     /// Sums over the analysis of the shorter block.
     #[inline(always)]
-    pub fn count<S: Simd>(&mut self, simd: S, shape: Shape, analysis: &Analysis, rows: SampledRows) -> RowSample {
+    pub fn count<S: Simd>(&mut self, simd: S, shape: QuadGrid, analysis: &Analysis, rows: SampledRows) -> RowSample {
         let has_first_row = rows.first == 0;
         self.counts[..shape.covered::<S>()].fill(0);
         for row in self.counts[..shape.count].chunks_mut(shape.width).skip(usize::from(!has_first_row)).step_by(2) {

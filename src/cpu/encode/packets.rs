@@ -5,23 +5,24 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
-use super::buffers::Pool;
 use super::segments::Segments;
+use crate::codec::encode::{Body, EncodePlan, Steps};
 use crate::codec::syntax::PacketWriter;
-use crate::codec::{Body, Plan, Steps};
-use crate::engine::{Batch, EncodeError, Part};
+use crate::cpu::buffers::BufferPool;
+use crate::error::Error;
+use crate::task::encode::{Batch, Part};
 use crate::workers::lock;
 
-/// A copy of this size outlasts waking a worker.
-const BYTES_A_COPY: usize = 256 << 10;
+/// Copying this much takes longer than waking a worker.
+const BYTES_PER_COPY: usize = 256 << 10;
 
 pub struct Packetiser<'a> {
     pub workers: &'a ThreadPool,
     /// How many workers may copy beside the calling thread.
     pub helpers: usize,
-    pub output_pool: &'a Arc<Pool>,
+    pub output_pool: &'a Arc<BufferPool>,
     /// The time of those workers, summed.
-    pub helped: Mutex<Duration>,
+    pub helper_time: Mutex<Duration>,
 }
 
 impl Packetiser<'_> {
@@ -31,7 +32,7 @@ impl Packetiser<'_> {
         batch: &Batch,
         steps: &[Option<Arc<Steps>>],
         coded: impl Iterator<Item = &'s Segments>,
-    ) -> Result<Vec<Option<Body>>, EncodeError> {
+    ) -> Result<Vec<Option<Body>>, Error> {
         let blocks: Vec<_> = batch.parts.iter().map(|part| batch.plan.blocks_of(&part.tiles)).collect();
         let mut segments: Vec<Vec<&[u8]>> = blocks.iter().map(|blocks| vec![&[][..]; blocks.len()]).collect();
         for (part, block, bytes) in coded.flat_map(Segments::iter) {
@@ -48,13 +49,13 @@ impl Packetiser<'_> {
             .collect()
     }
 
-    fn body(&self, plan: &Plan, part: &Part, steps: &Arc<Steps>, segments: &[&[u8]]) -> Result<Body, EncodeError> {
+    fn body(&self, plan: &EncodePlan, part: &Part, steps: &Arc<Steps>, segments: &[&[u8]]) -> Result<Body, Error> {
         let (packets, first_block) = (&plan.packets[plan.packets_of(&part.tiles)], plan.blocks_of(&part.tiles).start);
         let lengths: Vec<_> = segments.iter().map(|segment| segment.len() as u32).collect();
         let (mut headers, mut writer) = (Vec::new(), PacketWriter::default());
         let (mut header_ranges, mut packet_lengths) = (Vec::new(), Vec::new());
         for packet in packets {
-            // The gap for a tile-part's header travels as the start of its first packet's.
+            // The gap for a tile-part's header is copied as part of its first packet's header.
             let (start, gap) = (headers.len(), packet.gap_bytes());
             let lengths = &lengths[packet.blocks.start - first_block..packet.blocks.end - first_block];
             headers.resize(start + gap, 0);
@@ -83,7 +84,7 @@ impl Packetiser<'_> {
         let mut copies = Vec::new();
         while !pieces.is_empty() {
             let (mut count, mut bytes) = (0, 0);
-            while count < pieces.len() && bytes < BYTES_A_COPY {
+            while count < pieces.len() && bytes < BYTES_PER_COPY {
                 (count, bytes) = (count + 1, bytes + pieces[count].len());
             }
             copies.extend(pieces.split_off(..count).zip(out.split_off_mut(..bytes)));
@@ -104,7 +105,7 @@ impl Packetiser<'_> {
                 scope.spawn(|_| {
                     let start = Instant::now();
                     copy_all();
-                    *lock(&self.helped) += start.elapsed();
+                    *lock(&self.helper_time) += start.elapsed();
                 });
             }
             copy_all();

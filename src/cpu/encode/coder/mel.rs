@@ -1,35 +1,34 @@
-//! The MEL stream. Its events are gathered as bits, and a table takes several at a step.
+//! The MEL stream. Its events are gathered as bits, and one table lookup codes eight.
 
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
 
-use super::MAX_QUADS;
 use super::analysis::{Analysis, EVENT};
-use super::rows::Shape;
+use super::rows::{MAX_QUADS, QuadGrid};
 use crate::codec::ht::{Code, Mel};
 use crate::codec::syntax::StuffedBits;
 use crate::cpu::simd::{extract_bits, load};
 
 /// An event for each quad and each pair, and a word to spill into.
 const EVENT_WORDS: usize = MAX_QUADS * 3 / 2 / 64 + 2;
-const EVENTS_A_STEP: usize = 8;
+const EVENTS_PER_LOOKUP: usize = 8;
 const STATES: usize = 85;
 
 struct Tables {
     states: Vec<Mel>,
-    /// By the events of a step and the state's index: the index of the state after them.
-    next: [[u8; STATES]; 1 << EVENTS_A_STEP],
+    /// By the events of a lookup and the state's index: the index of the state after them.
+    next: [[u8; STATES]; 1 << EVENTS_PER_LOOKUP],
     /// By the same: what they write, up to 30 bits, below a 1.
-    codes: [[u32; STATES]; 1 << EVENTS_A_STEP],
+    codes: [[u32; STATES]; 1 << EVENTS_PER_LOOKUP],
 }
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let states: Vec<Mel> = Mel::states().collect();
     let mut tables = Tables { states, next: [[0; _]; _], codes: [[0; _]; _] };
-    for events in 0..1 << EVENTS_A_STEP {
+    for events in 0..1 << EVENTS_PER_LOOKUP {
         for (index, mut mel) in tables.states.iter().copied().enumerate() {
-            let code = encode_each(&mut mel, events as u64, EVENTS_A_STEP);
+            let code = encode_each(&mut mel, events as u64, EVENTS_PER_LOOKUP);
             tables.next[events][index] = tables.states.iter().take_while(|state| **state != mel).count() as u8;
             tables.codes[events][index] = 1 << code.length | code.bits;
         }
@@ -52,7 +51,7 @@ pub struct Events {
 
 impl Events {
     #[inline(always)]
-    pub fn gather<S: Simd>(simd: S, shape: Shape, analysis: &Analysis) -> Events {
+    pub fn gather<S: Simd>(simd: S, shape: QuadGrid, analysis: &Analysis) -> Events {
         let mut events = Events { words: [0; EVENT_WORDS], count: 0 };
         for at in (0..shape.covered::<S>()).step_by(S::u8s::LEN) {
             let mut of_quads: S::u8s = load(simd, &analysis.events, at);
@@ -81,9 +80,9 @@ impl Events {
     pub fn write(&self, out: &mut [u8]) -> usize {
         let (tables, mut bits, mut state) = (&*TABLES, StuffedBits::new(out), 0);
         let from = |index: usize| self.words[index / 64] >> (index % 64);
-        let in_whole_steps = self.count - self.count % EVENTS_A_STEP;
-        for index in (0..in_whole_steps).step_by(EVENTS_A_STEP) {
-            let events = from(index) as usize % (1 << EVENTS_A_STEP);
+        let in_whole_steps = self.count - self.count % EVENTS_PER_LOOKUP;
+        for index in (0..in_whole_steps).step_by(EVENTS_PER_LOOKUP) {
+            let events = from(index) as usize % (1 << EVENTS_PER_LOOKUP);
             let code = tables.codes[events][state];
             state = usize::from(tables.next[events][state]);
             let length = (code | 1).ilog2();

@@ -4,18 +4,18 @@ use std::time::{Duration, Instant};
 
 use crate::metrics::{Stage, StageTimes};
 
-pub struct Clock<'a> {
+pub struct StageClock<'a> {
     last: Instant,
     profiling: bool,
     times: &'a mut StageTimes,
 }
 
-impl<'a> Clock<'a> {
+impl<'a> StageClock<'a> {
     pub fn start(profiling: bool, times: &'a mut StageTimes) -> Self {
-        Clock { last: Instant::now(), profiling, times }
+        StageClock { last: Instant::now(), profiling, times }
     }
 
-    /// Gives the time since the last lap to `stage`.
+    /// Adds the time since the last lap to `stage`.
     pub fn lap(&mut self, stage: Stage) {
         let time = self.split();
         self.times[stage] += time;
@@ -27,7 +27,7 @@ impl<'a> Clock<'a> {
         now - std::mem::replace(&mut self.last, now)
     }
 
-    /// A lap inside a fused group, which is too frequent to take unless asked for.
+    /// A lap between fused stages. These are so frequent that only `profile-stages` takes them.
     #[inline(always)]
     pub fn profile(&mut self, stage: Stage) {
         if self.profiling {

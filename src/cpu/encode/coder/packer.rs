@@ -1,7 +1,7 @@
 //! Joins codes of up to 32 bits into a stream, a vector of codes at a time and without a branch.
 //!
-//! A running sum of the lengths places each code in its word. Since codes never overlap, adding
-//! them is the same as joining them, so a second running sum, taken at each code that fills a
+//! A prefix sum of the lengths places each code in its word. Since codes never overlap, adding
+//! them is the same as joining them, so a second prefix sum, taken at each code that fills a
 //! word, is the total of all words so far. The differences of those totals are the words.
 //!
 //! Each of these steps is a loop of its own. In one loop their latencies add up to more than a core can hide.
@@ -9,20 +9,20 @@
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use super::MAX_QUADS;
-use crate::cpu::simd::{VECTOR_BYTES, left_neighbours, load, running_sums, store};
+use super::rows::MAX_QUADS;
+use crate::cpu::simd::{VECTOR_BYTES, left_neighbours, load, prefix_sums, store};
 
 /// The words that a buffer needs beyond its stream.
-pub const SPARE_WORDS: usize = VECTOR_BYTES;
+pub const PADDING_WORDS: usize = VECTOR_BYTES;
 
 /// Bits that fill bytes from the lowest up, and then padding for a vector or more.
 #[derive(Clone, Copy)]
-pub struct Stream<'a> {
+pub struct BitStream<'a> {
     pub bytes: &'a [u8],
     pub bits: usize,
 }
 
-/// Room for a code for each sample.
+/// Holds up to one code for each sample.
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub struct CodeList {
@@ -72,7 +72,7 @@ impl<'a> Packer<'a> {
         let mut position = S::u32s::splat(simd, start);
         for places in self.list.places[..self.count].chunks_exact_mut(S::u32s::LEN) {
             let lengths = S::u32s::from_slice(simd, places);
-            let ends = running_sums(simd, lengths);
+            let ends = prefix_sums(simd, lengths);
             let offsets = (position + ends - lengths) & 31;
             (offsets | (offsets + lengths) >> 5 << 31).store_slice(places);
             position += ends[S::u32s::LEN - 1];
@@ -90,7 +90,7 @@ impl<'a> Packer<'a> {
             let (codes, places) = (S::u32s::from_slice(simd, codes), S::u32s::from_slice(simd, places));
             let (offsets, fills_word) = (places & 31, places.cast_signed().simd_lt(0));
             let spilled = codes >> 1 >> (offsets ^ 31);
-            let sums = running_sums(simd, codes << offsets | spilled);
+            let sums = prefix_sums(simd, codes << offsets | spilled);
             store((total - spilled + sums).compress(fills_word), totals, full_words);
             full_words += fills_word.to_bitmask().count_ones() as usize;
             total += sums[S::u32s::LEN - 1];
@@ -99,8 +99,8 @@ impl<'a> Packer<'a> {
     }
 }
 
-impl Stream<'_> {
-    pub fn new(words: &[u32], bits: usize) -> Stream<'_> {
-        Stream { bytes: cast_slice(words), bits }
+impl BitStream<'_> {
+    pub fn new(words: &[u32], bits: usize) -> BitStream<'_> {
+        BitStream { bytes: cast_slice(words), bits }
     }
 }

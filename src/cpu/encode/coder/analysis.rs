@@ -5,11 +5,10 @@ use std::sync::LazyLock;
 use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 
-use super::QUAD_ROOM;
 use super::quads::{ABOVE, Quads};
-use super::rows::Shape;
+use super::rows::{PADDED_QUADS, QuadGrid};
 use crate::codec::ht;
-use crate::cpu::simd::{PairTable, four, load, store};
+use crate::cpu::simd::{PairTable, load, store, unrolled};
 
 /// A MEL event is stored as this plus its value, and 0 is no event.
 pub const EVENT: u8 = 1;
@@ -32,7 +31,7 @@ static CODEWORDS: LazyLock<[PairTable; 2]> = LazyLock::new(|| {
     })
 });
 
-type PerQuad = [u8; QUAD_ROOM];
+type PerQuad = [u8; PADDED_QUADS];
 
 #[derive(Zeroable)]
 #[repr(C, align(64))]
@@ -41,9 +40,9 @@ pub struct Analysis {
     pub magnitude_lengths: [PerQuad; 4],
     pub codewords: PerQuad,
     pub codeword_lengths: PerQuad,
-    /// u, less what the first row takes off.
+    /// The residual u, less the 2 that a pair of large ones in the first row subtracts.
     pub residuals: PerQuad,
-    /// Above [`LARGEST_CLASS`] by u, for a residual that the first row codes as one bit.
+    /// Each residual's class. It is [`LARGEST_CLASS`] + u for one that the first row codes as a single bit.
     pub residual_classes: PerQuad,
     pub events: PerQuad,
     /// The event that follows a pair, at its first quad. Set only in vectors that touch the first row.
@@ -56,27 +55,27 @@ pub struct Analysis {
 #[repr(C)]
 struct Edges {
     has_left: PerQuad,
-    is_real: PerQuad,
+    in_block: PerQuad,
     in_first_row: PerQuad,
-    shape: Shape,
+    shape: QuadGrid,
 }
 
 impl Edges {
-    fn set(&mut self, shape: Shape) {
+    fn set(&mut self, shape: QuadGrid) {
         self.shape = shape;
         self.has_left.fill(0xFF);
-        self.is_real.fill(0);
-        self.is_real[..shape.count].fill(0xFF);
+        self.in_block.fill(0);
+        self.in_block[..shape.count].fill(0xFF);
         self.in_first_row.fill(0);
         self.in_first_row[..shape.width].fill(0xFF);
         for row_end in (shape.width..=shape.count).step_by(shape.width) {
             self.has_left[row_end] = 0;
-            self.is_real[row_end - 1] = if shape.real_width < shape.width { 0 } else { 0xFF };
+            self.in_block[row_end - 1] = if shape.unpadded_width < shape.width { 0 } else { 0xFF };
         }
     }
 }
 
-/// The context whose bits tell which of these are not 0.
+/// A context with a bit set for each argument that is not 0.
 #[inline(always)]
 fn context_of<S: Simd>(bit0: S::u8s, bit1: S::u8s, bit2: S::u8s) -> S::u8s {
     let upper = bit2.min(1) + bit2.min(1) + bit1.min(1);
@@ -104,33 +103,33 @@ impl Analysis {
         let (zero, width) = (S::u8s::splat(simd, 0), quads.shape.width.min(ABOVE - 1));
         let (exponents, here, above) = (&quads.exponents, ABOVE + at, ABOVE + at - width);
         let (has_left, has_right) = (bytes(simd, &self.edges.has_left, at), bytes(simd, &self.edges.has_left, at + 1));
-        let own = four!(j => bytes(simd, &exponents[j], here));
-        let left = four!(j => bytes(simd, &exponents[j], here - 1) & has_left);
+        let own = unrolled!(j => bytes(simd, &exponents[j], here));
+        let left = unrolled!(j => bytes(simd, &exponents[j], here - 1) & has_left);
         let above_left = (bytes(simd, &exponents[3], above - 1) & has_left).max(bytes(simd, &exponents[1], above));
         let above_right = (bytes(simd, &exponents[1], above + 1) & has_right).max(bytes(simd, &exponents[3], above));
 
-        let significant = four!(j => own[j].min(1));
+        let significant = unrolled!(j => own[j].min(1));
         let several = (significant[0] + significant[1] + significant[2] + significant[3]).simd_ne(1);
         let kappa = several.select(above_left.max(above_right), zero).max(2) - 1;
         let largest = own[0].max(own[1]).max(own[2].max(own[3]));
         let (bound, top_exponent) = (largest.max(kappa), largest.max(kappa + 1));
         let mut case = zero;
-        four!(j => {
+        unrolled!(j => {
             let weight = S::u8s::splat(simd, DIGIT_WEIGHTS[j]);
             case += own[j].simd_eq(0).select(zero, weight) + own[j].simd_eq(top_exponent).select(weight, zero);
         });
 
-        let is_real = bytes(simd, &self.edges.is_real, at);
-        let mut context = context_of::<S>(above_left, left[2] | left[3], above_right) & is_real;
+        let in_block = bytes(simd, &self.edges.in_block, at);
+        let mut context = context_of::<S>(above_left, left[2] | left[3], above_right) & in_block;
         let (mut codeword, mut details) = tables[0].look_up(simd, context, case);
         if at < width {
             let in_first_row = bytes(simd, &self.edges.in_first_row, at).simd_ne(0);
-            context = in_first_row.select(context_of::<S>(left[0] | left[1], left[2], left[3]) & is_real, context);
+            context = in_first_row.select(context_of::<S>(left[0] | left[1], left[2], left[3]) & in_block, context);
             let first = tables[1].look_up(simd, context, case);
             (codeword, details) = (in_first_row.select(first.0, codeword), in_first_row.select(first.1, details));
         }
 
-        four!(j => {
+        unrolled!(j => {
             let length = bound - (details & (0x10 << j)).min(1);
             store(own[j].simd_eq(0).select(zero, length), &mut self.magnitude_lengths[j], at);
         });
@@ -138,7 +137,7 @@ impl Analysis {
         store(details & 0x0F, &mut self.codeword_lengths, at);
         store(bound - kappa, &mut self.residuals, at);
         store((bound - kappa).min(LARGEST_CLASS), &mut self.residual_classes, at);
-        store(context.simd_eq(0).select(largest.min(1) + EVENT, zero) & is_real, &mut self.events, at);
+        store(context.simd_eq(0).select(largest.min(1) + EVENT, zero) & in_block, &mut self.events, at);
     }
 
     /// The cases of [`ht::residual_pair`], with a pair of quads in a lane.

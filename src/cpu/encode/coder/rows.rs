@@ -5,11 +5,15 @@ use std::ops::Range;
 use bytemuck::{Zeroable, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use super::{MAX_QUADS, QUAD_ROOM};
 use crate::codec::geometry::Size;
 use crate::cpu::coefficient::{Coefficient, Signed};
 use crate::cpu::simd::{VECTOR_BYTES, load};
 use crate::prefetch::prefetch;
+
+/// The most quads in a code-block.
+pub const MAX_QUADS: usize = 1024;
+/// The length of an array of all quads, padded so that a vector can start at the last.
+pub const PADDED_QUADS: usize = MAX_QUADS + VECTOR_BYTES;
 
 /// A block in its band. 64 samples may be read from any of its own.
 #[derive(Clone, Copy)]
@@ -19,20 +23,21 @@ pub struct BlockSamples<'a, C> {
     pub size: Size,
 }
 
+/// A block's size in quads.
 #[derive(Clone, Copy, PartialEq, Eq, Zeroable)]
-pub struct Shape {
+pub struct QuadGrid {
     /// The quads of a row that lie in the block.
-    pub real_width: usize,
+    pub unpadded_width: usize,
     /// An odd row ends in an empty quad, so that no pair spans two rows.
     pub width: usize,
     pub count: usize,
 }
 
-impl Shape {
-    pub fn new(size: Size) -> Shape {
-        let real_width = size.width.div_ceil(2) as usize;
-        let width = real_width.next_multiple_of(2);
-        Shape { real_width, width, count: width * size.height.div_ceil(2) as usize }
+impl QuadGrid {
+    pub fn new(size: Size) -> QuadGrid {
+        let unpadded_width = size.width.div_ceil(2) as usize;
+        let width = unpadded_width.next_multiple_of(2);
+        QuadGrid { unpadded_width, width, count: width * size.height.div_ceil(2) as usize }
     }
 
     pub fn rows(self) -> usize {
@@ -50,13 +55,13 @@ impl Shape {
 #[derive(Clone, Copy)]
 pub struct QuadRows<'a, C> {
     pub samples: &'a [C],
-    pub shape: Shape,
+    pub shape: QuadGrid,
 }
 
 impl<C> QuadRows<'_, C> {
-    /// Starts a run of quad rows on its way into the cache.
+    /// Prefetches a run of quad rows.
     #[inline(always)]
-    pub fn announce(&self, run: Range<usize>) {
+    pub fn prefetch_rows(&self, run: Range<usize>) {
         let (upper, lower) = self.samples.split_at(self.samples.len() / 2);
         let pitch = 2 * self.shape.width;
         for at in (run.start * pitch..run.end * pitch).step_by(VECTOR_BYTES / size_of::<C>()) {
@@ -67,10 +72,10 @@ impl<C> QuadRows<'_, C> {
 }
 
 impl<C: Coefficient> BlockSamples<'_, C> {
-    /// Lays the block out as so many quads, and returns its largest magnitude. `out` has room for 64 more samples.
+    /// Lays the block out as `quads` quads, and returns its largest magnitude. `out` has room for 64 more samples.
     #[inline(always)]
     pub fn gather<S: Simd>(self, simd: S, out: &mut [C], quads: usize) -> u32 {
-        let (pitch, lanes) = (2 * Shape::new(self.size).width, Signed::<S, C>::LEN);
+        let (pitch, lanes) = (2 * QuadGrid::new(self.size).width, Signed::<S, C>::LEN);
         for parity in 0..2 {
             let (half, lines) = (&mut out[parity * 2 * quads..], (self.size.height as usize + 1 - parity) / 2);
             match self.size.width {
@@ -109,21 +114,21 @@ impl<C: Coefficient> BlockSamples<'_, C> {
     }
 }
 
-/// Room for [`QuadRows`] of either type of coefficient that cover whole vectors.
+/// Memory for [`QuadRows`] of either type of coefficient that cover whole vectors.
 #[derive(Zeroable)]
 #[repr(C, align(64))]
-pub struct RowRoom([i32; 4 * QUAD_ROOM]);
+pub struct RowBuffer([i32; 4 * PADDED_QUADS]);
 
-impl RowRoom {
-    /// With them comes the largest magnitude.
+impl RowBuffer {
+    /// Returns the block's rows and its largest magnitude.
     #[inline(always)]
     pub fn gather<S: Simd, C: Coefficient>(&mut self, simd: S, block: BlockSamples<C>) -> (QuadRows<'_, C>, u32) {
-        let (shape, samples) = (Shape::new(block.size), cast_slice_mut(&mut self.0));
+        let (shape, samples) = (QuadGrid::new(block.size), cast_slice_mut(&mut self.0));
         let peak = block.gather(simd, samples, shape.covered::<S>());
         (QuadRows { samples: &samples[..4 * shape.covered::<S>()], shape }, peak)
     }
 
-    /// A block of only these runs of quad rows. It is `block` itself if that will do.
+    /// A block of only these runs of quad rows. It copies nothing if the runs are all of `block`.
     #[inline(always)]
     pub fn pick<'a, S: Simd, C: Coefficient>(
         &'a mut self,
@@ -131,7 +136,7 @@ impl RowRoom {
         block: QuadRows<'a, C>,
         runs: impl Iterator<Item = Range<usize>> + Clone,
     ) -> QuadRows<'a, C> {
-        let shape = Shape { count: runs.clone().map(|run| run.len() * block.shape.width).sum(), ..block.shape };
+        let shape = QuadGrid { count: runs.clone().map(|run| run.len() * block.shape.width).sum(), ..block.shape };
         let (pitch, length) = (2 * shape.width, 4 * shape.covered::<S>());
         if shape == block.shape && block.samples.len() == length {
             return block;

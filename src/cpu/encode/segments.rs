@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::buffers::{Buffer, Pool};
-use super::coder::SEGMENT_ROOM;
-use crate::engine::EncodeError;
+use super::coder::SEGMENT_CAPACITY;
+use crate::cpu::buffers::{Buffer, BufferPool};
+use crate::error::Error;
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 
@@ -19,7 +19,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Segments {
     chunks: Vec<Buffer>,
-    /// Of the last chunk.
+    /// The bytes in use in the last chunk.
     used: usize,
     entries: Vec<Entry>,
 }
@@ -28,12 +28,12 @@ impl Segments {
     /// `code` gets room for any segment, and returns the length that it used.
     pub fn add(
         &mut self,
-        pool: &Arc<Pool>,
+        pool: &Arc<BufferPool>,
         part: usize,
         block: usize,
         code: impl FnOnce(&mut [u8]) -> usize,
-    ) -> Result<(), EncodeError> {
-        if self.chunks.last().is_none_or(|chunk| self.used + SEGMENT_ROOM > chunk.as_ref().len()) {
+    ) -> Result<(), Error> {
+        if self.chunks.last().is_none_or(|chunk| self.used + SEGMENT_CAPACITY > chunk.as_ref().len()) {
             self.chunks.push(pool.take(CHUNK_BYTES)?);
             self.used = 0;
         }
