@@ -1,5 +1,6 @@
 //! What the headers say, where no decoder checks it.
 
+use gsthtj2k::codec::encode::Preset;
 use gsthtj2k::codec::transform::Wavelet;
 use gsthtj2k::codec::{Colour, Format};
 use gsthtj2k::cpu::CpuBackend;
@@ -38,7 +39,9 @@ fn bit_planes(codestream: &[u8], component: u8) -> Vec<u32> {
 #[test]
 fn magnitudes_keep_the_spare_plane_and_the_bound_in_cap() {
     let mut fullest = 0.0f64;
-    for case in cases::hard().into_iter().chain((0..100).map(|seed| Case::random(seed, 100))) {
+    let imf = |format| Case::new(format, 99, 77, Content::BinaryNoise).with(|s| s.preset = Preset::Imf).at(100.0);
+    let finest_imf = ["Y42B", "I422_10LE", "RGB", "GBR_12LE"].map(imf);
+    for case in cases::hard().into_iter().chain(finest_imf).chain((0..100).map(|seed| Case::random(seed, 100))) {
         let job = case.job();
         let codestream = job.encode(&CpuBackend::new(1));
         let code = u32::from(segments(&codestream, CAP)[0][5] & 0x1F);
@@ -57,6 +60,22 @@ fn magnitudes_keep_the_spare_plane_and_the_bound_in_cap() {
         }
     }
     assert!(fullest > 0.95, "the cases fill only {fullest} of a 16-bit coefficient");
+}
+
+#[test]
+fn cap_is_the_same_at_every_bit_rate() {
+    for (format, preset, bound) in [
+        ("I420", Preset::None, 12),
+        ("GBR_12LE", Preset::None, 16),
+        ("v210", Preset::Imf, 11),
+        ("GBR_12LE", Preset::Imf, 14),
+    ] {
+        let case = Case::new(format, 96, 64, Content::Natural).with(|settings| settings.preset = preset);
+        for bits_a_pixel in [1.0, 4.0, 60.0] {
+            let codestream = case.capped_at(bits_a_pixel).encode(&CpuBackend::new(1));
+            assert_eq!(segments(&codestream, CAP)[0][4..], [0, 32 + bound - 8], "{case:?} at {bits_a_pixel}");
+        }
+    }
 }
 
 #[test]

@@ -35,12 +35,12 @@ fn imf_marker_by_marker() {
     let flat_blocks = |settings: &mut Settings| (settings.block_width, settings.block_height) = (Some(128), Some(32));
     // Each with its components in SIZ, its levels and block size in COD, and its bound B.
     for (case, components, coding, bound) in [
-        (imf("I422_10LE", 600, 300), &[9, 1, 1, 9, 2, 1, 9, 2, 1][..], [5, 4, 4], 13..=13),
-        (imf("I422_10LE", 600, 300).at(90.0), &[9, 1, 1, 9, 2, 1, 9, 2, 1], [5, 4, 4], 8..=11),
-        (imf("I422_10LE", 600, 300).at(100.0), &[9, 1, 1, 9, 2, 1, 9, 2, 1], [5, 4, 4], 8..=21),
-        (imf("GBR_12LE", 2100, 40).with(levels(6)), &[11, 1, 1, 11, 1, 1, 11, 1, 1], [6, 4, 4], 17..=17),
-        (imf("GBR_16LE", 99, 77).at(100.0).with(flat_blocks), &[15, 1, 1, 15, 1, 1, 15, 1, 1], [5, 5, 3], 8..=21),
-        (imf("GRAY8", 300, 300).with(levels(1)), &[7, 1, 1], [1, 4, 4], 11..=11),
+        (imf("I422_10LE", 600, 300), &[9, 1, 1, 9, 2, 1, 9, 2, 1][..], [5, 4, 4], 13),
+        (imf("I422_10LE", 600, 300).at(90.0), &[9, 1, 1, 9, 2, 1, 9, 2, 1], [5, 4, 4], 11),
+        (imf("I422_10LE", 600, 300).at(100.0), &[9, 1, 1, 9, 2, 1, 9, 2, 1], [5, 4, 4], 11),
+        (imf("GBR_12LE", 2100, 40).with(levels(6)), &[11, 1, 1, 11, 1, 1, 11, 1, 1], [6, 4, 4], 17),
+        (imf("GBR_16LE", 99, 77).at(100.0).with(flat_blocks), &[15, 1, 1, 15, 1, 1, 15, 1, 1], [5, 5, 3], 18),
+        (imf("Y444", 300, 300).with(levels(1)), &[7, 1, 1, 7, 1, 1, 7, 1, 1], [1, 4, 4], 11),
     ] {
         let codestream = encoded(&case);
         let mut rest = codestream.strip_prefix(&[0xFF, 0x4F]).unwrap();
@@ -58,7 +58,7 @@ fn imf_marker_by_marker() {
 
         let lossy = u8::from(case.qfactor > 0.0);
         assert_eq!((&capabilities[..5], capabilities[5] >> 5), (&[0, 2, 0, 0, 0][..], lossy));
-        assert!(bound.contains(&(capabilities[5] % 32 + 8)), "{case:?}: {capabilities:?}");
+        assert_eq!(capabilities[5] % 32 + 8, bound, "{case:?}");
 
         let (colour_transform, levels) = (u8::from(case.format.starts_with("GBR")), usize::from(coding[0]));
         let expected = [&[1, 2, 0, 1, colour_transform][..], &coding, &[0x40, 1 - lossy, 0x77], &vec![0x88; levels]];
@@ -92,7 +92,8 @@ fn both_presets_decode(decoders: [Decoder; 2]) {
         [imf("I422_10LE", 601, 301), imf("RGB", 530, 270), low_latency(1101, 201), with_levels(0), with_levels(8)];
     for case in cases.into_iter().chain([Case { format: "I420", ..low_latency(601, 135) }]) {
         let picture = case.picture();
-        for (qfactor, error) in [(0.0, 0), (100.0, 3)] {
+        // IMF's bound on magnitudes makes the finest step half as large again.
+        for (qfactor, error) in [(0.0, 0), (100.0, if case.settings.preset == Preset::Imf { 4 } else { 3 })] {
             let codestream = encoded(&case.at(qfactor));
             for decoder in decoders {
                 let output = decoder.decode(&codestream, picture.format, picture.size);
@@ -119,6 +120,9 @@ fn what_would_break_a_preset_is_refused_by_name() {
     let hd = || imf("I422_10LE", 1920, 1080);
     for (case, words) in [
         (imf("I420", 64, 64), "The format I420 is not allowed: preset=imf takes 4:4:4 and 4:2:2"),
+        (imf("GRAY8", 64, 64), "preset=imf takes RGB and YCbCr, but no grey"),
+        (imf("Y444_12LE", 64, 64), "preset=imf takes YCbCr 4:4:4 only at 8 or 10 bits"),
+        (imf("Y444_10LE", 1922, 64), "preset=imf takes Y444_10LE up to 1920x1080"),
         (imf("v210", 7682, 100), "7682x100 is not allowed: preset=imf takes v210 up to 7680x4320"),
         (imf("RGB", 100, 6225), "up to 8192x6224"),
         (hd().with(|s| s.levels = Some(0)), "levels=0 is not allowed: preset=imf needs 1 to 5"),

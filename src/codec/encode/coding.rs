@@ -17,4 +17,6 @@ pub struct Coding {
     pub tile_part_lengths: bool,
     /// Whether to write PLT.
     pub packet_lengths: bool,
+    /// Whether lossy steps stay coarse enough for ST 2067-21's bound on magnitudes.
+    pub imf_magnitude_bound: bool,
 }

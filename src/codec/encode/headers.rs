@@ -2,7 +2,6 @@
 
 use super::plan::EncodePlan;
 use super::steps::{BandStep, Steps};
-use crate::codec::geometry::Band;
 use crate::codec::syntax::markers::{COM, find_eoc};
 use crate::codec::syntax::{
     Capabilities, MainHeader, PerComponent, QuantisationStyle, StepKind, StepSize, StepSizes, TILE_PART_HEADER_BYTES,
@@ -79,13 +78,7 @@ pub fn write_main_header(out: &mut Vec<u8>, plan: &EncodePlan, steps: &Steps, ti
 }
 
 fn capabilities(plan: &EncodePlan, steps: &Steps) -> Capabilities {
-    let magnitude_bound = match plan.wavelet {
-        Wavelet::Reversible => plan.max_bit_planes(),
-        Wavelet::Irreversible => {
-            let bands = steps.components.iter().flat_map(|bands| bands.iter().zip(Band::all(plan.coding.levels)));
-            bands.map(|(step, band)| (step.exponent + 1).saturating_sub(band.level)).max().unwrap_or(0)
-        }
-    };
+    let magnitude_bound = steps.magnitude_bound;
     Capabilities { irreversible: plan.wavelet == Wavelet::Irreversible, magnitude_bound, ..Capabilities::default() }
 }
 

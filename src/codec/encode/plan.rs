@@ -121,6 +121,26 @@ impl EncodePlan {
         self.precision().range_bits() - self.format.depth
     }
 
+    /// B of the CAP marker, as a bound that holds at any step size.
+    pub fn magnitude_bound(&self) -> u32 {
+        let depth = self.format.depth;
+        let wanted = match self.wavelet {
+            Wavelet::Reversible => return self.max_bit_planes(),
+            _ if self.coding.imf_magnitude_bound => depth + 1 + u32::from(self.has_colour_transform() && depth > 10),
+            // Enough for a base step of a quarter of a sample's unit.
+            _ => depth + 4,
+        };
+        wanted.min(self.precision().range_bits() - self.coding.levels.min(1))
+    }
+
+    /// The finest base step that is of use. At a quarter of a sample's unit nearly every sample decodes exactly.
+    pub fn min_base_step(&self) -> f64 {
+        match self.coding.imf_magnitude_bound {
+            true => (f64::from(self.format.depth + 1) - f64::from(self.magnitude_bound())).exp2(),
+            false => 0.25,
+        }
+    }
+
     /// The most magnitude bit-planes (Mb) of any band, at any step size. The top one is spare.
     pub fn max_bit_planes(&self) -> u32 {
         match self.wavelet {

@@ -9,6 +9,7 @@ use crate::codec::syntax::{Progression, WHOLE_RESOLUTION};
 use crate::error::SettingError;
 
 const DEFAULT_LEVELS: u32 = 5;
+const HD: Size = Size::new(1920, 1080);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Preset {
@@ -32,13 +33,12 @@ impl Preset {
 
     /// Refuses interlaced input that the preset does not allow. `frame` is the size of both fields together.
     pub fn check_interlaced(self, format: &Format, frame: Size) -> Result<(), SettingError> {
-        const LARGEST: Size = Size::new(1920, 1080);
         if self != Preset::Imf {
             return Ok(());
         }
         let input = format!("Interlaced {} of {}x{}", format.name, frame.width, frame.height);
-        let Size { width, height } = LARGEST;
-        self.require(fits(frame, LARGEST), &input, format!("takes interlace up to {width}x{height}"))?;
+        let Size { width, height } = HD;
+        self.require(fits(frame, HD), &input, format!("takes interlace up to {width}x{height}"))?;
         let is_422 = format.components.iter().any(|component| component.subsampling == Size::new(2, 1));
         self.require(is_422 && matches!(format.depth, 8 | 10), &input, "takes interlace only as 4:2:2 of 8 or 10 bits")
     }
@@ -55,6 +55,7 @@ impl Preset {
             tile_part_for_each_resolution: false,
             tile_part_lengths: false,
             packet_lengths: false,
+            imf_magnitude_bound: false,
         };
         match self {
             Preset::None => plain,
@@ -63,6 +64,7 @@ impl Preset {
                 progression: Progression::Rpcl,
                 tile_part_for_each_resolution: true,
                 tile_part_lengths: true,
+                imf_magnitude_bound: true,
                 ..plain
             },
             Preset::LowLatency => Coding {
@@ -94,14 +96,19 @@ impl Preset {
     }
 
     fn check_imf_input(self, format: &Format, picture: Size) -> Result<(), SettingError> {
+        let input = format!("The format {}", format.name);
+        self.require(format.colour != Colour::Grey, &input, "takes RGB and YCbCr, but no grey")?;
         let is_allowed =
             format.components.iter().all(|component| matches!(component.subsampling, Size { width: ..=2, height: 1 }));
-        self.require(
-            is_allowed,
-            format!("The format {}", format.name),
-            "takes 4:4:4 and 4:2:2, but no 4:2:0, 4:1:1 or 4:1:0",
-        )?;
-        let largest = if format.colour == Colour::YCbCr { Size::new(7680, 4320) } else { Size::new(8192, 6224) };
+        self.require(is_allowed, &input, "takes 4:4:4 and 4:2:2, but no 4:2:0, 4:1:1 or 4:1:0")?;
+        let largest = match format.colour {
+            Colour::YCbCr if format.components[1].subsampling.width == 1 => {
+                self.require(matches!(format.depth, 8 | 10), &input, "takes YCbCr 4:4:4 only at 8 or 10 bits")?;
+                HD
+            }
+            Colour::YCbCr => Size::new(7680, 4320),
+            _ => Size::new(8192, 6224),
+        };
         self.require(
             fits(picture, largest),
             format!("A picture of {}x{}", picture.width, picture.height),

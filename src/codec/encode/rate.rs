@@ -181,8 +181,8 @@ impl CapSearch {
     fn new(plan: &EncodePlan, cap: Cap) -> CapSearch {
         let (samples, depth) = (plan.samples_of(&(0..plan.tiles.len())), f64::from(plan.format.depth));
         let bits_per_sample = 8.0 * cap.bytes as f64 / samples as f64;
-        // At a quarter of a sample's unit nearly every sample decodes exactly.
-        let finest = if cap.qfactor > 0.0 { Steps::base_step_for(cap.qfactor, plan).log2() } else { -2.0 };
+        let finest =
+            if cap.qfactor > 0.0 { Steps::base_step_for(cap.qfactor, plan) } else { plan.min_base_step() }.log2();
         let coarsest = depth + 8.0;
         // Only a place to start from, which is near for photographs.
         let guess = depth - 6.35 - octaves(bits_per_sample);
@@ -202,7 +202,9 @@ impl CapSearch {
 
     fn steps(&self, plan: &EncodePlan) -> Arc<Steps> {
         Arc::new(match self.cap {
-            Cap { qfactor, tune, .. } if qfactor > 0.0 && self.x == self.finest => Steps::new(plan, qfactor, tune),
+            Cap { qfactor, tune, .. } if qfactor > 0.0 && self.x == self.finest => {
+                Steps::lossy(plan, Steps::base_step_for(qfactor, plan), tune)
+            }
             Cap { tune, .. } => Steps::on_ladders(plan, self.x.exp2(), tune),
         })
     }

@@ -97,6 +97,8 @@ pub struct Steps {
     /// The step of a band of norm 1, in sample units. 0 if lossless.
     pub base_step: f64,
     pub guard_bits: u32,
+    /// B of the CAP marker. An MXF file has one, so it is the plan's wherever steps vary from picture to picture.
+    pub magnitude_bound: u32,
     /// For each component, its bands in the order of [`Band::all`].
     pub components: Vec<Vec<BandStep>>,
 }
@@ -110,7 +112,15 @@ impl Steps {
                 let step = BandStep { exponent: bit_planes, mantissa: 0, bit_planes, quantiser: Quantiser::default() };
                 Steps::for_each_band(plan, 1, |_, _| step)
             }
-            Wavelet::Irreversible => Steps::lossy(plan, Steps::base_step_for(qfactor, plan), tune),
+            Wavelet::Irreversible => {
+                let steps = Steps::lossy(plan, Steps::base_step_for(qfactor, plan), tune);
+                if plan.coding.imf_magnitude_bound {
+                    return steps;
+                }
+                let bands = steps.components.iter().flat_map(|bands| bands.iter().zip(Band::all(plan.coding.levels)));
+                let tightest = bands.map(|(step, band)| (step.exponent + 1).saturating_sub(band.level)).max();
+                Steps { magnitude_bound: tightest.unwrap_or(0), ..steps }
+            }
         }
     }
 
@@ -118,7 +128,8 @@ impl Steps {
     pub(in crate::codec) fn base_step_for(qfactor: f64, plan: &EncodePlan) -> f64 {
         let scale = if qfactor < 50.0 { 50.0 / qfactor } else { 2.0 * (1.0 - qfactor / 100.0) };
         let weight_power = ((scale / 0.06).ln() / (0.7f64 / 0.06).ln()).clamp(0.0, 1.0);
-        0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << plan.format.depth) + FRAC_1_SQRT_2
+        let step = 0.10 * 0.4f64.powf(weight_power) * scale * f64::from(1u32 << plan.format.depth) + FRAC_1_SQRT_2;
+        step.max(plan.min_base_step())
     }
 
     pub(in crate::codec) fn lossy(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
@@ -169,7 +180,8 @@ impl Steps {
 
     fn for_each_band(plan: &EncodePlan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
         let bands = |component| Band::all(plan.coding.levels).map(|band| step(component, band)).collect();
-        Steps { base_step: 0.0, guard_bits, components: (0..plan.format.components.len()).map(bands).collect() }
+        let components = (0..plan.format.components.len()).map(bands).collect();
+        Steps { base_step: 0.0, guard_bits, magnitude_bound: plan.magnitude_bound(), components }
     }
 }
 
@@ -187,8 +199,9 @@ fn signalled(plan: &EncodePlan, band: Band, wanted: f64, dead_zone_scale: f64) -
     // ffmpeg blanks a band whose step is coarser than this.
     let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
     let fraction = wanted.min(coarsest) / f64::from(1u32 << (plan.format.depth + band.orientation.gain_bits()));
-    // A step below two stored units would only code the rounding.
-    let fraction = fraction.clamp(2.0 / f64::from(1u32 << range_bits), 1.999);
+    // A step below two stored units would only code the rounding. CAP bounds magnitudes to B + level − 1 bits.
+    let max_exponent = range_bits.min(plan.magnitude_bound() + band.level) - 1;
+    let fraction = fraction.clamp(1.0 / f64::from(1u32 << max_exponent), 1.999);
     let exponent = -fraction.log2().floor() as u32;
     let mantissa = ((2048.0 * (fraction * f64::from(1u32 << exponent) - 1.0)).round() as u32).min(2047);
     let stored_units = f64::from(1u32 << (range_bits - exponent)) * (1.0 + f64::from(mantissa) / 2048.0);
