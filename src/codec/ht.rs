@@ -33,24 +33,46 @@ pub const CODEWORD_CASES: usize = 8 * 16 * 16;
 /// The codewords by `context << 8 | rho << 4 | top`, where `top` marks the samples at the bound if
 /// the residual is above 0. A case that cannot occur, or has no codeword, has length 0.
 pub fn codewords(first_row: bool) -> &'static [Codeword; CODEWORD_CASES] {
-    static TABLES: LazyLock<[[Codeword; CODEWORD_CASES]; 2]> =
-        LazyLock::new(|| [include_str!("cxtvlc_table1.csv"), include_str!("cxtvlc_table0.csv")].map(best_codewords));
+    static TABLES: LazyLock<[[Codeword; CODEWORD_CASES]; 2]> = LazyLock::new(|| [false, true].map(best_codewords));
     &TABLES[usize::from(first_row)]
 }
 
-/// Of the rows of T.814 Annex C that fit a case, the one that saves the most MagSgn bits.
-fn best_codewords(csv: &str) -> [Codeword; CODEWORD_CASES] {
-    let mut table = [Codeword::default(); CODEWORD_CASES];
-    for line in csv.lines().skip(1) {
+/// A row of the CxtVLC tables of T.814 Annex C.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TableRow {
+    pub context: u32,
+    /// The quad's significant samples.
+    pub rho: u32,
+    /// `u_off`: 1 if a residual follows.
+    pub has_residual: u32,
+    /// `e_k`: the samples whose highest MagSgn bit the codeword tells.
+    pub known_top_bits: u32,
+    /// `e_1`: those bits.
+    pub top_bits: u32,
+    pub code: Code,
+}
+
+/// The table for a block's first row of quads, or that for the others.
+pub fn table_rows(first_row: bool) -> impl Iterator<Item = TableRow> {
+    let csv = if first_row { include_str!("cxtvlc_table0.csv") } else { include_str!("cxtvlc_table1.csv") };
+    csv.lines().skip(1).map(|line| {
         let mut fields = line.split(',').map(|field| field.parse::<u32>().expect("the built-in table holds numbers"));
         let [context, rho, has_residual, known_top_bits, top_bits, bits, length] =
             std::array::from_fn(|_| fields.next().expect("the built-in table has seven columns"));
+        TableRow { context, rho, has_residual, known_top_bits, top_bits, code: Code::new(bits, length) }
+    })
+}
+
+/// Of the rows that fit a case, the one that saves the most MagSgn bits.
+fn best_codewords(first_row: bool) -> [Codeword; CODEWORD_CASES] {
+    let mut table = [Codeword::default(); CODEWORD_CASES];
+    for TableRow { context, rho, has_residual, known_top_bits, top_bits, code } in table_rows(first_row) {
         let fits =
             |top: &u32| top & !rho == 0 && u32::from(*top != 0) == has_residual && top & known_top_bits == top_bits;
         for top in (0..16).filter(fits) {
             let best = &mut table[(context << 8 | rho << 4 | top) as usize];
             if best.code.length == 0 || known_top_bits.count_ones() > best.known_top_bits.count_ones() {
-                *best = Codeword { code: Code::new(bits, length), known_top_bits };
+                *best = Codeword { code, known_top_bits };
             }
         }
     }

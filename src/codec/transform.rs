@@ -22,7 +22,8 @@ pub enum Wavelet {
 }
 
 pub const LIFTING: [f32; 4] = [-1.586_134_3, -0.052_980_118, 0.882_911_1, 0.443_506_87];
-const K: f64 = 1.230_174_104_914_001;
+/// The scaling of the 9/7 filter.
+pub const K: f64 = 1.230_174_104_914_001;
 
 /// Rows give Y, Cb and Cr from R, G and B.
 pub const ICT: [[f32; 3]; 3] =

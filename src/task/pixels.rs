@@ -54,3 +54,48 @@ pub trait Pixels: Send + Sync {
         None
     }
 }
+
+/// A picture's planes in host memory, to be written. They are pointers, since two fields' rows can alternate in one buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct HostPlanes<'a> {
+    starts: [*mut u8; MAX_COMPONENTS],
+    strides: [usize; MAX_COMPONENTS],
+    owner: PhantomData<&'a ()>,
+}
+
+// SAFETY: it only carries addresses, and whoever writes through them must see to it that no two write the same bytes.
+#[allow(unsafe_code)]
+unsafe impl Send for HostPlanes<'_> {}
+// SAFETY: as for `Send`.
+#[allow(unsafe_code)]
+unsafe impl Sync for HostPlanes<'_> {}
+
+impl HostPlanes<'_> {
+    /// # Safety
+    /// For the result's lifetime, the rows that `Format::plane_extent` gives for the plan of the back end that gets them
+    /// are writable, and nothing but that back end reads or writes them. The bytes between the rows are not its own.
+    #[allow(unsafe_code)]
+    pub unsafe fn new(starts: [*mut u8; MAX_COMPONENTS], strides: [usize; MAX_COMPONENTS]) -> Self {
+        HostPlanes { starts, strides, owner: PhantomData }
+    }
+
+    /// The first byte of a row of a plane.
+    pub fn row(&self, plane: usize, y: usize) -> *mut u8 {
+        self.starts[plane].wrapping_add(y * self.strides[plane])
+    }
+
+    pub fn stride(&self, plane: usize) -> usize {
+        self.strides[plane]
+    }
+}
+
+/// Where a decoded picture goes. After a GPU has failed, the CPU writes the picture again.
+pub trait Destination: Send + Sync {
+    /// Maps the picture on the host first if it lies on a GPU.
+    fn on_host(&self) -> Result<HostPlanes<'_>, Error>;
+
+    /// The planes are writable, and their stream may still be using them.
+    fn on_device(&self) -> Option<DevicePlanes<'_>> {
+        None
+    }
+}

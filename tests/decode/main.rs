@@ -1,0 +1,8 @@
+//! The decoder: a plain reference that other decoders and the standard's files judge, and both back ends held to it.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod conformance;
+mod reference;
+mod streams;
+mod syntax;
