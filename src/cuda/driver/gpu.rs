@@ -20,7 +20,6 @@ const MIN_CAPABILITY: (u32, u32) = (7, 5);
 /// A context and its device. A process has one of these for each context.
 pub struct Gpu {
     context: usize,
-    ordinal: u32,
     name: String,
     pub(super) capability: (u32, u32),
     pub(in crate::cuda) multiprocessors: u32,
@@ -124,7 +123,6 @@ impl Gpu {
         }
         Ok(Gpu {
             context,
-            ordinal: device as u32,
             name,
             capability: (major, minor),
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
@@ -134,10 +132,6 @@ impl Gpu {
             is_hung: AtomicBool::new(false),
             _owner: owner,
         })
-    }
-
-    pub fn ordinal(&self) -> u32 {
-        self.ordinal
     }
 
     pub fn name(&self) -> &str {
