@@ -1,7 +1,8 @@
-//! What the encoder reports about its work. `docs/metrics.md` says how each field is measured.
+//! What the encoder and the decoder report about their work. `docs/metrics.md` says how each field is measured.
 
 mod bottleneck;
 pub(crate) mod cost;
+mod decoder;
 mod fields;
 mod frame;
 pub(crate) mod meter;
@@ -10,6 +11,7 @@ mod stage;
 mod stats;
 
 pub use bottleneck::Bottleneck;
+pub use decoder::{DecFrameReport, DecStatsReport};
 pub(crate) use fields::micros;
 pub use frame::{FrameReport, Timestamps};
 pub use report::Report;

@@ -1,4 +1,4 @@
-//! The stages of an encode, and the time spent in each.
+//! The stages of an encode, and the time spent in each. In a decode each stands for its inverse.
 
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
@@ -28,6 +28,18 @@ impl Stage {
         Self::Download,
     ];
 
+    /// In the order in which a frame passes their inverses.
+    pub const DECODING: [Stage; 8] = [
+        Self::Packetize,
+        Self::Upload,
+        Self::HtEncode,
+        Self::Quantize,
+        Self::Dwt,
+        Self::Mct,
+        Self::Deinterleave,
+        Self::Download,
+    ];
+
     /// As in `fused-stages`. With `-us` it names the stage's field.
     pub fn name(self) -> &'static str {
         match self {
@@ -42,8 +54,20 @@ impl Stage {
         }
     }
 
+    /// As [`Stage::name`], for the decoder.
+    pub fn inverse_name(self) -> &'static str {
+        match self {
+            Stage::Deinterleave => "interleave",
+            Stage::Quantize => "dequantize",
+            Stage::HtEncode => "ht-decode",
+            Stage::Packetize => "depacketize",
+            _ => self.name(),
+        }
+    }
+
+    /// By the encoder's name or the decoder's.
     pub fn by_name(name: &str) -> Option<Stage> {
-        Stage::ALL.into_iter().find(|stage| stage.name() == name)
+        Stage::ALL.into_iter().find(|stage| stage.name() == name || stage.inverse_name() == name)
     }
 }
 

@@ -9,7 +9,10 @@ use crate::totals::Totals;
 pub fn advice(totals: &Totals, for_upstream: &str) -> Vec<String> {
     let mut advice = faults(&totals.stats);
     let bottleneck = totals.bottleneck();
-    advice.extend(remedy(bottleneck, totals, for_upstream));
+    advice.extend(match totals.decoder {
+        Some(_) => decoder_remedy(bottleneck, &totals.stats).map(Into::into),
+        None => remedy(bottleneck, totals, for_upstream),
+    });
     if !matches!(bottleneck, Bottleneck::None | Bottleneck::Upstream | Bottleneck::Downstream) {
         advice.extend(scheduling(&totals.stats));
     }
@@ -74,6 +77,26 @@ fn remedy(bottleneck: Bottleneck, totals: &Totals, for_upstream: &str) -> Option
             "The GPU sets the pace. Code fewer bits with a lower qfactor, or spread channels over more GPUs with \
              cuda-device-id."
                 .into()
+        }
+    })
+}
+
+fn decoder_remedy(bottleneck: Bottleneck, stats: &StatsReport) -> Option<&'static str> {
+    Some(match bottleneck {
+        Bottleneck::None | Bottleneck::Upstream => return None,
+        Bottleneck::Downstream => "Downstream sets the pace. Put a queue after the decoder, or use a faster sink.",
+        Bottleneck::Upload => "The upload of the codestreams sets the pace. Spread channels over more GPUs.",
+        Bottleneck::Download => {
+            "The download sets the pace. Take frames as CUDAMemory, or in a tighter format: v210 is two thirds of \
+             I422_10LE."
+        }
+        Bottleneck::Host => "The host sets the pace. Raise pipeline-depth or row-batch-target-tiles.",
+        Bottleneck::Compute if stats.backend == "cpu" => {
+            "The CPU sets the pace. Use a GPU or more cores, or take a smaller picture with reduce."
+        }
+        Bottleneck::Compute => {
+            "The GPU sets the pace. Take a smaller picture with reduce, or spread channels over more GPUs with \
+             cuda-device-id."
         }
     })
 }

@@ -1,10 +1,11 @@
-//! What one encoder's reports add up to.
+//! What the reports of one encoder or decoder add up to.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use gsthtj2k::metrics::{Bottleneck, FrameReport, Report, Stage, StageTimes, StatsReport};
+use gst::prelude::*;
+use gsthtj2k::metrics::{Bottleneck, DecStatsReport, FrameReport, Report, Stage, StageTimes, StatsReport};
 use hdrhistogram::Histogram;
 
 /// Sums over some frames.
@@ -12,11 +13,13 @@ use hdrhistogram::Histogram;
 pub struct Frames {
     pub count: u64,
     pub push_us: f64,
+    pub are_decoded: bool,
     stages: StageTimes,
 }
 
 impl Frames {
-    pub fn add(&mut self, frame: &FrameReport) {
+    pub fn add(&mut self, frame: &FrameReport, is_decoded: bool) {
+        self.are_decoded = is_decoded;
         self.count += 1;
         self.push_us += frame.push_us;
         frame.stages().for_each(|(stage, time)| self.stages[stage] += time);
@@ -24,21 +27,29 @@ impl Frames {
 
     /// The stages that took time, in a frame's order.
     pub fn stages(&self) -> impl Iterator<Item = (Stage, Duration)> {
-        Stage::ALL.into_iter().map(|stage| (stage, self.stages[stage])).filter(|(_, time)| !time.is_zero())
+        let order = if self.are_decoded { Stage::DECODING } else { Stage::ALL };
+        order.into_iter().map(|stage| (stage, self.stages[stage])).filter(|(_, time)| !time.is_zero())
     }
 
-    /// Each stage's mean milliseconds in a frame, longest first.
-    pub fn longest_stages(&self) -> Vec<(Stage, f64)> {
+    pub fn name_of(&self, stage: Stage) -> &'static str {
+        if self.are_decoded { stage.inverse_name() } else { stage.name() }
+    }
+
+    /// Each stage's name and mean milliseconds in a frame, longest first.
+    pub fn longest_stages(&self) -> Vec<(&'static str, f64)> {
         let mut stages: Vec<_> = self.stages().collect();
         stages.sort_by_key(|&(_, time)| Reverse(time));
-        stages.into_iter().map(|(stage, time)| (stage, time.as_secs_f64() * 1e3 / self.count as f64)).collect()
+        stages
+            .into_iter()
+            .map(|(stage, time)| (self.name_of(stage), time.as_secs_f64() * 1e3 / self.count as f64))
+            .collect()
     }
 
     /// As in `ht-encode 70%, dwt 28%`.
     pub fn stage_shares(&self) -> String {
         let stages = self.longest_stages();
         let total: f64 = stages.iter().map(|(_, time)| time).sum();
-        let shares = stages.iter().map(|(stage, time)| format!("{} {:.0}%", stage.name(), 100.0 * time / total));
+        let shares = stages.iter().map(|(stage, time)| format!("{stage} {:.0}%", 100.0 * time / total));
         shares.collect::<Vec<_>>().join(", ")
     }
 }
@@ -50,6 +61,8 @@ pub struct Totals {
     open: Frames,
     pub last_frame: FrameReport,
     pub stats: StatsReport,
+    /// All of a decoder's `stats`. `None` for an encoder.
+    pub decoder: Option<DecStatsReport>,
     /// When the first frame was queued.
     began: Option<SystemTime>,
     /// In microseconds.
@@ -68,6 +81,7 @@ impl Totals {
             open,
             last_frame,
             stats,
+            decoder: None,
             began,
             latencies,
             limited_for,
@@ -75,23 +89,33 @@ impl Totals {
         }
     }
 
-    pub fn add(&mut self, report: Report) {
-        match report {
-            Report::Frame(frame) => {
-                self.frames.add(&frame);
-                self.open.add(&frame);
-                self.began.get_or_insert_with(|| frame.timestamps().queued);
-                // The histogram grows to hold any value.
-                self.latencies.record(frame.total_us as u64).ok();
-                self.last_frame = frame;
-            }
-            Report::Stats(stats) => {
-                let since = std::mem::replace(&mut self.counted_until, stats.time());
-                *self.limited_for.entry(stats.bottleneck).or_default() +=
-                    stats.time().duration_since(since).unwrap_or_default();
-                (self.recent, self.stats) = (std::mem::take(&mut self.open), stats);
-            }
-            _ => {}
+    pub fn add(&mut self, report: &Report) {
+        if let Some(frame) = report.frame() {
+            self.frames.add(frame, report.is_from_decoder());
+            self.open.add(frame, report.is_from_decoder());
+            self.began.get_or_insert_with(|| frame.timestamps().queued);
+            // The histogram grows to hold any value.
+            self.latencies.record(frame.total_us as u64).ok();
+            self.last_frame.clone_from(frame);
+        }
+        if let Some(stats) = report.stats() {
+            let since = std::mem::replace(&mut self.counted_until, stats.time());
+            *self.limited_for.entry(stats.bottleneck).or_default() +=
+                stats.time().duration_since(since).unwrap_or_default();
+            self.recent = std::mem::take(&mut self.open);
+            self.set_stats(report);
+        }
+    }
+
+    /// Takes the element's `stats` property, which is there even where the messages are off.
+    pub fn read_stats(&mut self, element: &impl IsA<gst::glib::Object>) {
+        Report::from_stats(&element.property::<gst::Structure>("stats")).inspect(|report| self.set_stats(report));
+    }
+
+    fn set_stats(&mut self, report: &Report) {
+        self.stats = report.stats().cloned().unwrap_or_default();
+        if let Report::DecStats(stats) = report {
+            self.decoder = Some(stats.clone());
         }
     }
 

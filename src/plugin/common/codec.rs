@@ -1,5 +1,7 @@
 //! What an element supplies to run on the shared stream code.
 
+use std::borrow::BorrowMut;
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +21,7 @@ pub trait Codec: Default + Send + Sync + 'static {
     type Task: Task;
     /// What the element keeps with each picture until it is pushed.
     type Tag: Send;
+    type FrameReport: From<FrameReport> + BorrowMut<FrameReport> + Debug + Send;
 
     /// Starts messages, as in "Encoding on the CPU".
     const ACTIVITY: &str;
@@ -36,13 +39,13 @@ pub trait Codec: Default + Send + Sync + 'static {
         info: &PictureInfo,
         tag: Self::Tag,
         output: <Self::Task as Task>::Output,
-        report: &mut FrameReport,
+        report: &mut Self::FrameReport,
     ) -> Result<FlowSuccess, FlowError>;
 
     /// The structures of the element's two messages.
-    fn frame_structure(report: &FrameReport) -> gst::Structure;
+    fn frame_structure(report: &Self::FrameReport) -> gst::Structure;
 
-    fn stats_structure(report: &StatsReport) -> gst::Structure;
+    fn stats_structure(&self, report: StatsReport) -> gst::Structure;
 }
 
 /// What goes with each picture through the engine, in either direction.

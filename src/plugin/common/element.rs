@@ -24,7 +24,7 @@ pub struct ElementCore<C: Codec> {
     settings: Arc<Mutex<Settings<C::Settings>>>,
     flow: Mutex<Option<Arc<Flow<C>>>>,
     /// The statistics of the stream that has stopped.
-    last_stats: Mutex<StatsReport>,
+    last_stats: Mutex<Option<gst::Structure>>,
     unread: UnreadMessages,
 }
 
@@ -49,8 +49,8 @@ impl<C: Codec> ElementCore<C> {
         if let Some(property) = self.properties.get(id - 1) {
             return (property.get)(&self.settings());
         }
-        let stats = self.flow().map_or_else(|| self.last_stats.lock().unwrap().clone(), |flow| flow.stream.stats());
-        C::stats_structure(&stats).into()
+        let stats = self.flow().map(|flow| flow.stream.stats()).or_else(|| self.last_stats.lock().unwrap().clone());
+        stats.unwrap_or_else(|| C::default().stats_structure(StatsReport::default())).into()
     }
 
     /// No value that is set while the stream runs may end it.
@@ -118,7 +118,7 @@ impl<C: Codec> ElementCore<C> {
     pub fn stop(&self) {
         let Some(flow) = self.flow() else { return };
         flow.close();
-        *self.last_stats.lock().unwrap() = flow.stream.stats();
+        *self.last_stats.lock().unwrap() = Some(flow.stream.stats());
         *self.flow.lock().unwrap() = None;
     }
 

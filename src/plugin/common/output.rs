@@ -1,5 +1,6 @@
 //! The engine threads' side of a stream: pushes finished pictures, measures them, and posts errors and notices.
 
+use std::borrow::BorrowMut;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard};
@@ -16,7 +17,7 @@ use super::reporter::Reporter;
 use super::reports::frame_report;
 use crate::engine::{self, Finished, Notice, Outcome};
 use crate::metrics::meter::Meter;
-use crate::metrics::micros;
+use crate::metrics::{FrameReport, micros};
 
 pub struct Output<C: Codec> {
     element: glib::WeakRef<C::Element>,
@@ -63,19 +64,19 @@ impl<C: Codec> Output<C> {
     }
 
     fn push(&self, element: &C::Element, info: &PictureInfo, tag: C::Tag, finished: Finished<C::Task>) {
-        let mut report = frame_report(info, &finished);
+        let mut report = C::FrameReport::from(frame_report(info, &finished));
         self.meter().begin_push(Instant::now());
         let flow = self.codec.push(element, info, tag, finished.output, &mut report);
         self.refusal.record(flow);
 
-        let mut meter = self.meter();
+        let (mut meter, common): (_, &mut FrameReport) = (self.meter(), report.borrow_mut());
         let now = Instant::now();
-        report.push_us = micros(meter.end_push(now));
+        common.push_us = micros(meter.end_push(now));
         if flow == Err(FlowError::Flushing) {
             return;
         }
         let media_time = info.duration.map(Duration::from).or(info.since_last).unwrap_or_default();
-        report.frame_index = meter.count_output(now, &report, media_time);
+        common.frame_index = meter.count_output(now, common, media_time);
         drop(meter);
         gst::log!(C::log().category, obj = element, "{report:?}");
         if info.post_message {

@@ -118,18 +118,20 @@ impl<C: Codec> Stream<C> {
         self.engine.status().limits
     }
 
-    pub fn stats(&self) -> StatsReport {
+    pub fn stats(&self) -> gst::Structure {
         self.measure(|meter, now| meter.report(now))
     }
 
-    pub(super) fn post_stats(&self, report: StatsReport) {
-        self.output().reporter.post(move || C::stats_structure(&report));
+    pub(super) fn post_stats(&self, report: gst::Structure) {
+        self.output().reporter.post(move || report);
     }
 
-    fn measure(&self, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) -> StatsReport {
+    fn measure(&self, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) -> gst::Structure {
         // The status is taken under the meter's lock, so that no reading is older than the one before it.
         let mut meter = self.output().meter();
         let report = stats_report(self.engine.status(), |now| read(&mut meter, now));
-        StatsReport { messages_dropped: self.output().reporter.dropped(), ..report }
+        drop(meter);
+        let report = StatsReport { messages_dropped: self.output().reporter.dropped(), ..report };
+        self.output().codec.stats_structure(report)
     }
 }

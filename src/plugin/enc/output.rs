@@ -51,6 +51,7 @@ impl Codec for Encoder {
     type Settings = EncoderSettings;
     type Task = Encode;
     type Tag = Tag;
+    type FrameReport = FrameReport;
 
     const ACTIVITY: &str = "Encoding";
 
@@ -104,7 +105,7 @@ impl Codec for Encoder {
         report.to_structure()
     }
 
-    fn stats_structure(report: &StatsReport) -> gst::Structure {
+    fn stats_structure(&self, report: StatsReport) -> gst::Structure {
         report.to_structure()
     }
 }

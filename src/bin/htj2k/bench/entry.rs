@@ -62,7 +62,7 @@ impl Entry {
         let frame_count: usize = iterations.iter().map(|&(frames, _)| frames).sum();
         let total_ms = iterations.iter().map(|&(_, time)| time).sum::<Duration>().as_secs_f64() * 1e3;
         let frame_bytes = stats.codestream_bytes as f64 / stats.frame_count as f64;
-        let stages = totals.frames.longest_stages().into_iter().map(|(stage, ms)| StageTime { name: stage.name(), ms });
+        let stages = totals.frames.longest_stages().into_iter().map(|(name, ms)| StageTime { name, ms });
         let actual_gpu_timing = totals.last_frame.actual_gpu_timing;
         Ok(Entry {
             scenario_id: label.to_lowercase().replace([' ', '='], "-"),

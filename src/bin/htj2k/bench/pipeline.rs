@@ -202,7 +202,7 @@ impl BenchPipeline {
                 return Err(anyhow!(text::describe(&message).unwrap_or_default()));
             }
             if message.src() == Some(self.encoders[0].upcast_ref()) {
-                Report::from_message(&message).into_iter().for_each(|report| self.totals.add(report));
+                Report::from_message(&message).into_iter().for_each(|report| self.totals.add(&report));
             }
         }
         Ok(())

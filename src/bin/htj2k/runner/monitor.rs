@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use gst::MessageView;
 use gst::prelude::*;
-use gsthtj2k::metrics::{Report, StatsReport};
+use gsthtj2k::metrics::Report;
 
 use super::screen::Screen;
 use super::writer::Writer;
@@ -14,6 +14,7 @@ use crate::output::Outputs;
 use crate::totals::Totals;
 use crate::{launch, text};
 
+/// An encoder or a decoder.
 pub struct Encoder {
     element: gst::Object,
     pub name: String,
@@ -53,10 +54,12 @@ impl Monitor {
     /// Call before the pipeline starts, so that the table keeps its order and has the encoders that post nothing.
     pub fn watch(&mut self, pipeline: &gst::Pipeline) {
         for element in launch::elements(pipeline) {
-            if element.factory().is_some_and(|factory| factory.name() == "htj2kenc") {
+            if is_made_by(&element, "htj2kenc") || is_made_by(&element, "htj2kdec") {
                 self.index_of(element.upcast_ref());
             }
+            ask_for_frame_messages(&element);
         }
+        pipeline.connect_deep_element_added(|_, _, element| ask_for_frame_messages(element));
         if self.prints_properties {
             // The watch lasts as long as the pipeline.
             let _ = pipeline.add_property_deep_notify_watch(None, true);
@@ -93,11 +96,7 @@ impl Monitor {
 
     /// Prints the summary and closes the exports. Call it after the pipelines have stopped.
     pub fn finish(mut self, is_live: bool) -> Result<()> {
-        for Encoder { element, totals, .. } in &mut self.encoders {
-            // The property is there even where the messages are off.
-            totals.stats =
-                StatsReport::from_structure(&element.property::<gst::Structure>("stats")).unwrap_or_default();
-        }
+        self.encoders.iter_mut().for_each(|Encoder { element, totals, .. }| totals.read_stats(element));
         self.screen.close(summary::summary(&self.encoders, is_live));
         let closed = self.trace.map_or(Ok(()), trace::Trace::close).and(self.json.map_or(Ok(()), json::Lines::close));
         self.export_error.map_or(closed, Err)
@@ -118,16 +117,15 @@ impl Monitor {
         let index = self.index_of(source);
         let encoder = &mut self.encoders[index];
         let written = self.json.as_mut().map_or(Ok(()), |json| json.report(&encoder.name, &report));
-        let traced = match (&mut self.trace, &report) {
-            (Some(trace), Report::Frame(frame)) => trace.frame(index, &encoder.name, frame),
+        let traced = match (&mut self.trace, report.frame()) {
+            (Some(trace), Some(frame)) => trace.frame(index, &encoder.name, frame, report.is_from_decoder()),
             _ => Ok(()),
         };
         if let Some(metrics) = &self.prometheus {
             metrics.update(&encoder.name, &report);
         }
-        let closes_interval = matches!(report, Report::Stats(_));
-        encoder.totals.add(report);
-        if closes_interval {
+        encoder.totals.add(&report);
+        if report.stats().is_some() {
             self.screen.interval(encoder);
         }
         self.check_export(written);
@@ -140,5 +138,16 @@ impl Monitor {
             self.screen.warn(&format!("{error:#}; the stream goes on"));
             self.export_error.get_or_insert(error);
         }
+    }
+}
+
+fn is_made_by(element: &gst::Element, factory_name: &str) -> bool {
+    element.factory().is_some_and(|factory| factory.name() == factory_name)
+}
+
+/// A decoder posts them only when asked, and stage times and latencies come from them.
+fn ask_for_frame_messages(element: &gst::Element) {
+    if is_made_by(element, "htj2kdec") {
+        element.set_property("post-messages", true);
     }
 }

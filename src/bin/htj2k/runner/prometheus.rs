@@ -94,26 +94,24 @@ impl Metrics {
     pub fn update(&self, element: &str, report: &Report) {
         let labels = vec![("element", element.to_owned())];
         let with = |key, value: &str| [&labels[..], &[(key, value.to_owned())]].concat();
-        match report {
-            Report::Frame(frame) => {
-                self.latency.get_or_create(&labels).observe(frame.frame_time().as_secs_f64());
-                for (stage, time) in frame.longest_stages() {
-                    self.stages.get_or_create(&with("stage", stage.name())).inc_by(time.as_secs_f64());
-                }
+        if let Some(frame) = report.frame() {
+            self.latency.get_or_create(&labels).observe(frame.frame_time().as_secs_f64());
+            for (stage, time) in frame.longest_stages() {
+                let name = if report.is_from_decoder() { stage.inverse_name() } else { stage.name() };
+                self.stages.get_or_create(&with("stage", name)).inc_by(time.as_secs_f64());
             }
-            Report::Stats(stats) => {
-                // The element does the counting, so a dropped message loses nothing.
-                for (counter, (.., read)) in self.counters.iter().zip(COUNTERS) {
-                    counter.get_or_create(&labels).inner().store(read(stats).to_bits(), Relaxed);
-                }
-                for (gauge, (.., read)) in self.gauges.iter().zip(GAUGES) {
-                    gauge.get_or_create(&labels).set(read(stats));
-                }
-                for part in BOTTLENECKS {
-                    self.bottleneck.get_or_create(&with("part", part.name())).set((part == stats.bottleneck).into());
-                }
+        }
+        if let Some(stats) = report.stats() {
+            // The element does the counting, so a dropped message loses nothing.
+            for (counter, (.., read)) in self.counters.iter().zip(COUNTERS) {
+                counter.get_or_create(&labels).inner().store(read(stats).to_bits(), Relaxed);
             }
-            _ => {}
+            for (gauge, (.., read)) in self.gauges.iter().zip(GAUGES) {
+                gauge.get_or_create(&labels).set(read(stats));
+            }
+            for part in BOTTLENECKS {
+                self.bottleneck.get_or_create(&with("part", part.name())).set((part == stats.bottleneck).into());
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::totals::Totals;
 const FASTER_SOURCE: &str =
     "Put a queue after the decoder, drop any videoconvert that is not needed, or decode on the GPU.";
 
-/// A paragraph for each encoder that has sent a frame.
+/// A paragraph for each encoder or decoder that has sent a frame.
 pub fn summary(encoders: &[Encoder], is_live: bool) -> String {
     let mut summary = String::new();
     for Encoder { name, totals, .. } in encoders.iter().filter(|encoder| encoder.totals.stats.frame_count > 0) {
@@ -36,12 +36,14 @@ fn fields(totals: &Totals, is_live: bool) -> Vec<(&'static str, String)> {
         fields.push(("rate", format!("{fps} fps for {} s", figure(elapsed))));
         let [median, most, all] = [0.5, 0.99, 1.0].map(|quantile| figure(totals.latency_ms(quantile)));
         fields.push(("latency", format!("p50 {median} ms, p99 {most} ms, longest {all} ms")));
-        let stages = totals.frames.longest_stages().into_iter().map(|(stage, ms)| (stage.name(), ms));
-        fields.push(("stages", stage_times(stages)));
+        fields.push(("stages", stage_times(totals.frames.longest_stages().into_iter())));
     }
     // A file's frames wait in full batches on purpose.
     if is_live {
         fields.push(("frames", format!("{} late, {} missing from the input", stats.late_frames, stats.frames_missing)));
+    }
+    if let Some(own) = totals.decoder.as_ref().filter(|own| own.frames_damaged + own.frames_skipped > 0) {
+        fields.push(("lost", format!("{} frames damaged, {} skipped as late", own.frames_damaged, own.frames_skipped)));
     }
     if !stats.fallback_reason.is_empty() {
         fields.push(("no GPU", stats.fallback_reason.to_string()));

@@ -33,7 +33,7 @@ impl Trace {
         Ok(Trace { writer, batches: HashMap::new(), free_since: HashMap::new() })
     }
 
-    pub fn frame(&mut self, encoder: usize, name: &str, frame: &FrameReport) -> Result<()> {
+    pub fn frame(&mut self, encoder: usize, name: &str, frame: &FrameReport, is_decoded: bool) -> Result<()> {
         let pid = encoder + 1;
         let mut events = match self.batches.get(&pid) {
             None => vec![json!({ "ph": "M", "pid": pid, "name": "process_name", "args": { "name": name } })],
@@ -42,7 +42,7 @@ impl Trace {
         };
         let batch =
             self.batches.entry(pid).or_insert_with(|| Batch { first: frame.clone(), frames: Frames::default() });
-        batch.frames.add(frame);
+        batch.frames.add(frame, is_decoded);
         let args = json!({ "frame-index": frame.frame_index, "codestream-bytes": frame.codestream_bytes });
         for (phase, ns, args) in [("b", frame.queued_ns, args), ("e", frame.complete_ns, json!({}))] {
             let id = json!({ "local": frame.frame_index.to_string() });
@@ -86,7 +86,7 @@ impl Trace {
             let length = time.as_nanos() as u64;
             let from = if stage == Stage::Download { end.saturating_sub(length).max(at) } else { at };
             at = (from + length).min(end);
-            events.push(slice("stage", stage.name(), from, at));
+            events.push(slice("stage", frames.name_of(stage), from, at));
         }
         events
     }
