@@ -23,16 +23,14 @@ pub use backend::{Backend, Demand, Hardware, MemoryUse, Prepared, Slot};
 pub use failover::{Backends, Notice};
 pub use limits::{Limits, Scheduling, Setup};
 pub use output::Output;
-pub use picture::{BatchInfo, Finished, Outcome};
-pub use task::{MAX_BATCH_PARTS, Task, Tiling};
-pub use totals::{Stopwatch, Totals};
+pub use picture::{Finished, Outcome};
+pub use task::{Task, Tiling};
+pub use totals::Totals;
 
 use crate::clock::Clock;
 use crate::error::{Error, SettingError};
-pub use crate::error::{Error as EncodeError, catch_panic as guarded};
-pub use crate::metrics::cost::{Cost, HostTimes};
-pub use crate::task::encode::{Batch, Part};
-pub use crate::task::pixels::{DevicePlanes, Pixels, Plane};
+#[cfg(feature = "internals")]
+pub use crate::metrics::cost::Cost;
 use slots::SlotPool;
 use state::State;
 use threads::{Guard, Locked, Shared, Threads};

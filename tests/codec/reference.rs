@@ -5,7 +5,7 @@ use gsthtj2k::codec::geometry::{Band, Orientation, Rect, Size};
 use gsthtj2k::codec::ht::{self, Code, Mel};
 use gsthtj2k::codec::plan::Block;
 use gsthtj2k::codec::transform::{self, ICT, LIFTING, Wavelet};
-use gsthtj2k::engine::Plane;
+use gsthtj2k::task::pixels::Plane;
 
 use crate::common::encode::Job;
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gsthtj2k::codec::encode::{Cap, Codestream, EncodePlan, Mode, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Demand, MAX_BATCH_PARTS, Slot};
+use gsthtj2k::engine::task::MAX_BATCH_PARTS;
+use gsthtj2k::engine::{Backend, Demand, Slot};
 use gsthtj2k::task::encode::{self, Batch, Encode, Part};
 use gsthtj2k::task::pixels::Pixels;
 

@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use gsthtj2k::codec::{Component, Format, MAX_COMPONENTS};
-use gsthtj2k::engine::{EncodeError, Pixels, Plane};
+use gsthtj2k::error::Error;
+use gsthtj2k::task::pixels::{Pixels, Plane};
 
 use super::picture::Picture;
 
@@ -85,7 +86,7 @@ pub fn sample(format: &Format, component: &Component, row: &[u8], x: usize) -> u
 }
 
 impl Pixels for Frame {
-    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], EncodeError> {
+    fn on_host(&self) -> Result<[Plane<'_>; MAX_COMPONENTS], Error> {
         Ok(self.planes_in(&self.bytes))
     }
 }
