@@ -4,6 +4,7 @@
 //! file's bytes in an [`Output`]. Pictures pass through as [`Bytes`], so they are never copied.
 
 mod labels;
+pub mod mov;
 mod output;
 
 use std::time::Duration;

@@ -2,13 +2,13 @@
 
 mod common;
 mod enc;
-#[allow(dead_code, unused_imports, unused_macros, reason = "no muxer uses it yet")]
 mod mux;
 mod parse;
 mod rtp;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
     enc::register(plugin)?;
+    mux::register(plugin)?;
     parse::register(plugin)?;
     rtp::register(plugin)
 }

@@ -8,5 +8,10 @@ mod caps;
 mod element;
 mod file;
 mod input;
+mod mov;
 mod sink;
 mod video;
+
+pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
+    mov::register(plugin)
+}
