@@ -71,13 +71,24 @@ fn what_a_preset_or_downstream_refuses_is_converted_with_no_loss() {
 }
 
 #[test]
-fn the_parser_agrees_with_each_sampling_label() {
-    let alpha = "YCbCrA-4:4:4:4";
-    let cases =
-        [("Y41B", "YCbCr-4:1:1"), ("YUV9", "YCbCr-4:1:0"), ("A420", alpha), ("A422_10LE", alpha), ("GBRA", "RGBA")];
-    for (format, sampling) in cases {
-        for tail in ["", "! jpeg2000parse"] {
-            assert_eq!(encode_converted(format, tail).2.get("sampling"), Ok(sampling), "{format} {tail}");
-        }
+fn labels_name_the_sampling_and_pass_the_parser() {
+    let cases = [
+        ("Y41B", "YCbCr-4:1:1", "YCbCr-4:1:1"),
+        ("YUV9", "YCbCr-4:1:0", "YCbCr-4:1:0"),
+        ("A420", "YCbCrA-4:2:0:4", "YCbCrA-4:4:4:4"),
+        ("A422_10LE", "YCbCrA-4:2:2:4", "YCbCrA-4:4:4:4"),
+        ("GBRA", "RGBA", "RGBA"),
+    ];
+    for (format, ours, parsed) in cases {
+        assert_eq!(encode_converted(format, "").2.get("sampling"), Ok(ours));
+        assert_eq!(encode_converted(format, "! jpeg2000parse").2.get("sampling"), Ok(parsed), "{format}");
+    }
+}
+
+#[test]
+fn openjpegdec_is_given_alpha_only_with_full_chroma() {
+    for format in ["A420", "A422_10LE"] {
+        let (taken, ..) = encode_converted(format, "! openjpegdec");
+        assert!(taken.has_alpha() && chroma_shifts(&taken) == (0, 0), "{format} became {}", taken.name());
     }
 }

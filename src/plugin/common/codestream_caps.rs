@@ -87,9 +87,13 @@ impl Sampling {
             (Colour::YCbCr, 3) => {
                 CHROMA_NAMES.iter().find(|(chroma, _)| *chroma == self.chroma).unwrap_or(&CHROMA_NAMES[0]).1
             }
-            // The parser and the decoder know the first name, and `rtpj2kpay` the second. None has a name for alpha
-            // with subsampled chroma: `jpeg2000parse` gives that the first name too, and decoders go by the codestream.
-            (Colour::YCbCr, _) => &["YCbCrA-4:4:4:4", "YCbCrA"],
+            // `rtpj2kpay` knows only the second names. The parser and `openjpegdec` know only 4:4:4:4, and that
+            // decoder in GStreamer 1.22 misreads alpha with subsampled chroma. So these names keep it from linking.
+            (Colour::YCbCr, _) => match (self.chroma.width, self.chroma.height) {
+                (2, 1) => &["YCbCrA-4:2:2:4", "YCbCrA"],
+                (2, 2) => &["YCbCrA-4:2:0:4", "YCbCrA"],
+                _ => &["YCbCrA-4:4:4:4", "YCbCrA"],
+            },
         }
     }
 }
