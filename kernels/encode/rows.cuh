@@ -1,25 +1,7 @@
 // Reads a lane's eight columns of a channel, from any input format or from the LL band of the level before.
 #pragma once
+#include "common/lifting.cuh"
 #include "tables.cuh"
-
-constexpr i32 COLUMNS = 8;
-
-struct alignas(8) HalfChunk {
-    u32 words[2];
-};
-
-// Symmetric extension: maps row `at` into the range from `start` up to `end`.
-INLINE i32 mirrored(i32 at, i32 start, i32 end) {
-    while (at < start || at >= end) {
-        at = end - start == 1 ? start : at < start ? 2 * start - at : 2 * (end - 1) - at;
-    }
-    return at;
-}
-
-// Two rows of one lane: an odd one, and the even one below it.
-template <class T> struct RowPair {
-    T rows[2][COLUMNS];
-};
 
 // Two rows as they came from memory. Loads into these can stay in flight while other rows are lifted.
 typedef RowPair<u32> RawRows;

@@ -16,12 +16,11 @@ struct WaveletLaunch {
 
 static_assert(sizeof(WaveletLaunch) == 20, "as in src/cuda/encode/abi.rs");
 
-constexpr i32 INNER_LANES = WARP - 2;
 constexpr i32 PREFETCH_ROWS = 8;
 
 struct Reversible {
     typedef i32 Value;
-    static constexpr i32 STEPS = 2;
+    static constexpr i32 STEPS = 2, FIRST_PARITY = 1;
 
     static INLINE Value from_bits(u32 bits) { return bits; }
     static INLINE Value centred(u32 sample, u32 centre) { return sample - centre; }
@@ -38,7 +37,7 @@ struct Reversible {
 
 struct Irreversible {
     typedef float Value;
-    static constexpr i32 STEPS = 4;
+    static constexpr i32 STEPS = 4, FIRST_PARITY = 1;
 
     static INLINE Value from_bits(u32 bits) { return __uint_as_float(bits); }
 
@@ -60,58 +59,6 @@ struct Irreversible {
         return __float_as_uint(__fmaf_rn(value, gain, from_bits(ROUNDED_ZERO + centre)));
     }
 };
-
-// The state of a lane's columns between one pair of rows and the next.
-template <class Wavelet> struct ColumnLifter {
-    typedef typename Wavelet::Value Value;
-    Value above[Wavelet::STEPS][COLUMNS] = {};
-
-    // Takes an odd row and the even one below it. Gives a low-pass row and the high-pass one below it,
-    // STEPS - 1 rows further up.
-    INLINE RowPair<Value> push(const RowPair<Value>& in, const Value (&weights)[Wavelet::STEPS]) {
-        RowPair<Value> out;
-#pragma unroll
-        for (i32 i = 0; i < COLUMNS; i++) {
-            Value middle = in.rows[0][i], below = in.rows[1][i];
-#pragma unroll
-            for (i32 step = 0; step < Wavelet::STEPS; step++) {
-                Value lifted = Wavelet::lift(step, weights[step], middle, above[step][i], below);
-                middle = above[step][i];
-                above[step][i] = below;
-                below = lifted;
-            }
-            out.rows[0][i] = below;
-            out.rows[1][i] = above[Wavelet::STEPS - 1][i];
-        }
-        return out;
-    }
-};
-
-// Where the line starts and ends among a lane's columns: out of range in lanes that hold neither end.
-struct LineEnds {
-    i32 first, last;
-};
-
-// Lifts both rows horizontally. Unless INNER_EDGE, a line can start only with a lane's first column, and end only with
-// its last.
-template <class Wavelet, bool INNER_EDGE, class Value>
-INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEPS], LineEnds ends) {
-#pragma unroll
-    for (i32 step = 0; step < Wavelet::STEPS; step++) {
-#pragma unroll
-        for (auto& row : pair.rows) {
-            bool odd = step % 2 == 0;
-            Value outer = odd ? __shfl_down_sync(ALL_LANES, row[0], 1) : __shfl_up_sync(ALL_LANES, row[COLUMNS - 1], 1);
-#pragma unroll
-            for (i32 i = odd; i < COLUMNS; i += 2) {
-                Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
-                if (i <= INNER_EDGE && i == ends.first) before = after;
-                if ((INNER_EDGE || i == COLUMNS - 1) && i == ends.last) after = before;
-                row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
-            }
-        }
-    }
-}
 
 // Stores four values of `row`, SPACING apart.
 template <class Wavelet, class Stored, i32 SPACING>

@@ -157,7 +157,7 @@ impl<'a> Job<'a> {
                 cost.host.launching += began.elapsed();
                 if pinned_params.is_none() {
                     timeline.wait(queue, waiter)?;
-                    queue.download(description_bytes as u64, reports)?;
+                    queue.download(description_bytes as u64, reports.into())?;
                 }
             }
             if !downloads.is_empty() {

@@ -41,6 +41,23 @@ pub struct WorkspaceSize {
     pub params: usize,
 }
 
+/// Hands out regions of a workspace's memory, one after another.
+#[derive(Clone, Copy)]
+pub struct Arena {
+    pub end: u64,
+}
+
+impl Arena {
+    pub const ALIGNMENT: u64 = 256;
+
+    /// Returns the region's offset.
+    pub fn take(&mut self, bytes: u64) -> u64 {
+        let start = self.end;
+        self.end += bytes.next_multiple_of(Arena::ALIGNMENT);
+        start
+    }
+}
+
 /// A channel's claim on the pool: `slots` batches at once, of up to `size`. It holds for as long as it lives.
 pub struct Reservation {
     size: WorkspaceSize,

@@ -18,6 +18,7 @@ use machine::{Allocation, Fault, INVALID_VALUE, Machine, NOT_READY, Status, Work
 const OUT_OF_MEMORY: u32 = 2;
 const INVALID_CONTEXT: u32 = 201;
 const NOT_FOUND: u32 = 500;
+const HOST_MEMORY: u32 = 1;
 const CONTEXT: usize = 0xC0;
 
 thread_local!(static CONTEXT_DEPTH: Cell<u32> = const { Cell::new(0) });
@@ -281,7 +282,8 @@ exports! {
     }
 
     fn cuMemcpy2DAsync_v2(what: &Copy2D, stream: usize) -> u32 {
-        copy(stream, [what.to.device, what.to.pitch], [what.from.host, what.from.pitch], what.width, what.height, false)
+        let side = |side: &CopySide| [if side.memory_type == HOST_MEMORY { side.host } else { side.device }, side.pitch];
+        copy(stream, side(&what.to), side(&what.from), what.width, what.height, what.to.memory_type == HOST_MEMORY)
     }
 
     fn cuModuleLoadData(module: &mut usize, ptx: *const c_char) -> u32 {

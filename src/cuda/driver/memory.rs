@@ -71,8 +71,8 @@ impl Gpu {
     }
 
     /// The start of the pinned allocation that holds `bytes`, whoever made it, or `None` for pageable memory.
-    pub(in crate::cuda) fn pinned_allocation(&self, bytes: &[u8]) -> Result<Option<usize>> {
-        let (_current, address) = (self.enter()?, bytes.as_ptr().addr());
+    pub(in crate::cuda) fn pinned_allocation(&self, bytes: *const [u8]) -> Result<Option<usize>> {
+        let (_current, address) = (self.enter()?, bytes.addr());
         let (mut kind, mut start, mut size) = (0u32, 0usize, 0usize);
         let which =
             [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE];

@@ -20,7 +20,7 @@ pub use gpu::Gpu;
 pub use graph::{Graph, Launch, Node, Shape};
 pub use memory::{DeviceBuffer, Pinned};
 pub use module::{Kernel, Module, Ptx};
-pub use stream::{Event, HostRows, Queue, Stream};
+pub use stream::{Event, HostRows, HostRowsMut, Queue, Stream};
 pub use wait::Waiter;
 
 use super::Result;

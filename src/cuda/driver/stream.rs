@@ -10,7 +10,7 @@ use cudarc::driver::sys::{CUDA_MEMCPY2D, CUevent_flags, CUmemorytype, CUstream_f
 use super::api::{self, Status, check};
 use super::gpu::Current;
 use super::{DeviceBuffer, Gpu, Handle, Waiter};
-use crate::cuda::Result;
+use crate::cuda::{Result, UNIT};
 
 pub struct Stream(Handle);
 
@@ -39,6 +39,53 @@ impl HostRows<'_> {
         HostRows { bytes: &self.bytes[rows.start * self.stride..], count: rows.len(), ..self }
     }
 }
+
+/// As [`HostRows`], to be written. The bytes between the rows can belong to someone else.
+pub struct HostRowsMut<'a> {
+    start: *mut u8,
+    stride: usize,
+    row_bytes: usize,
+    count: usize,
+    _borrow: PhantomData<&'a mut [u8]>,
+}
+
+impl HostRowsMut<'_> {
+    /// # Safety
+    /// For the result's lifetime the rows are writable, and nothing else uses them. There is at least one.
+    pub unsafe fn new(start: *mut u8, stride: usize, row_bytes: usize, count: usize) -> Self {
+        HostRowsMut { start, stride, row_bytes, count, _borrow: PhantomData }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.row_bytes * self.count
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for HostRowsMut<'a> {
+    fn from(row: &'a mut [u8]) -> Self {
+        // SAFETY: the row is borrowed exclusively.
+        unsafe { HostRowsMut::new(row.as_mut_ptr(), row.len(), row.len(), 1) }
+    }
+}
+
+const EMPTY_COPY: CUDA_MEMCPY2D = CUDA_MEMCPY2D {
+    srcXInBytes: 0,
+    srcY: 0,
+    srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+    srcHost: std::ptr::null(),
+    srcDevice: 0,
+    srcArray: std::ptr::null_mut(),
+    srcPitch: 0,
+    dstXInBytes: 0,
+    dstY: 0,
+    dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+    dstHost: std::ptr::null_mut(),
+    dstDevice: 0,
+    dstArray: std::ptr::null_mut(),
+    dstPitch: 0,
+    WidthInBytes: 0,
+    Height: 0,
+};
 
 impl Stream {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Stream> {
@@ -99,32 +146,39 @@ impl<'scope> Queue<'scope> {
             return self.upload(&[bytes], offset);
         }
         let copy = CUDA_MEMCPY2D {
-            srcXInBytes: 0,
-            srcY: 0,
             srcMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
             srcHost: bytes.as_ptr().cast(),
-            srcDevice: 0,
-            srcArray: std::ptr::null_mut(),
             srcPitch: rows.stride,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-            dstHost: std::ptr::null_mut(),
             dstDevice: self.memory.address_of(offset, (rows.count - 1) * pitch + rows.row_bytes),
-            dstArray: std::ptr::null_mut(),
             dstPitch: pitch,
             WidthInBytes: rows.row_bytes,
             Height: rows.count,
+            ..EMPTY_COPY
         };
         // SAFETY: as in `upload`.
         check("upload", unsafe { api::cuMemcpy2DAsync_v2(&copy, self.raw()) })
     }
 
-    /// Into pageable memory this blocks until the copy is done.
-    pub fn download(&self, offset: u64, to: &'scope mut [u8]) -> Result<()> {
-        let from = self.memory.address_of(offset, to.len());
+    /// On the GPU each row starts at a multiple of `UNIT` from `offset`. Into pageable memory this blocks until the copy is done.
+    pub fn download(&self, offset: u64, to: HostRowsMut<'scope>) -> Result<()> {
+        let pitch = to.row_bytes.next_multiple_of(UNIT as usize);
+        let from = self.memory.address_of(offset, (to.count - 1) * pitch + to.row_bytes);
+        if to.count == 1 || (to.stride, pitch) == (to.row_bytes, to.row_bytes) {
+            // SAFETY: as in `upload`.
+            return check("download", unsafe { api::cuMemcpyDtoHAsync_v2(to.start, from, to.bytes(), self.raw()) });
+        }
+        let copy = CUDA_MEMCPY2D {
+            srcDevice: from,
+            srcPitch: pitch,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
+            dstHost: to.start.cast(),
+            dstPitch: to.stride,
+            WidthInBytes: to.row_bytes,
+            Height: to.count,
+            ..EMPTY_COPY
+        };
         // SAFETY: as in `upload`.
-        check("download", unsafe { api::cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), from, to.len(), self.raw()) })
+        check("download", unsafe { api::cuMemcpy2DAsync_v2(&copy, self.raw()) })
     }
 
     pub fn record(&self, event: &Event) -> Result<()> {

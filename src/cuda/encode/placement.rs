@@ -9,23 +9,10 @@ use super::program::Program;
 use crate::codec::encode::EncodePlan;
 use crate::cuda::Result;
 use crate::cuda::transfer::{Inputs, Packing, Upload, Window};
-use crate::cuda::workspace::WorkspaceSize;
+use crate::cuda::workspace::{Arena, WorkspaceSize};
 use crate::task::encode::Batch;
 
-const REGION_ALIGNMENT: u64 = 256;
-
-/// Hands out regions, one after another.
-struct Arena {
-    end: u64,
-}
-
 impl Arena {
-    fn take(&mut self, bytes: u64) -> u64 {
-        let start = self.end;
-        self.end += bytes.next_multiple_of(REGION_ALIGNMENT);
-        start
-    }
-
     /// Room for these entries of a table, as the address that entry 0 would have.
     fn take_entries(&mut self, entries: &Range<usize>, entry_bytes: u64) -> u64 {
         self.take(entries.len() as u64 * entry_bytes).wrapping_sub(entries.start as u64 * entry_bytes)

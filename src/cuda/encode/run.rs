@@ -100,7 +100,11 @@ impl Run<'_> {
         let (mut cycles, mut round) = (Cycles::default(), round);
         let counts_cycles = self.batch.profile_stages && round.downloads.is_empty();
         if counts_cycles {
-            round.downloads.push(Download { offset: 0, to: bytemuck::bytes_of_mut(&mut cycles), is_pinned: false });
+            round.downloads.push(Download {
+                offset: 0,
+                to: bytemuck::bytes_of_mut(&mut cycles).into(),
+                is_pinned: false,
+            });
         }
         // SAFETY: the kernels reach the program's tables, the batch's device planes, and the placement, which was
         // checked against the workspace. All outlive the round. abi.rs asserts the sizes of the parameters.
@@ -124,7 +128,7 @@ impl Run<'_> {
         let downloads = outputs.iter_mut().zip(&self.parts).map(|((buffer, bytes, _), part)| Download {
             offset: part.output - self.base,
             is_pinned: buffer.pinned_address().is_some(),
-            to: &mut buffer.as_mut()[headroom..][..*bytes],
+            to: (&mut buffer.as_mut()[headroom..][..*bytes]).into(),
         });
         self.execute(Round { downloads: downloads.collect(), ..round })?;
         let bodies = outputs.into_iter().zip(steps).map(|((buffer, _, packet_lengths), steps)| Body {

@@ -17,7 +17,7 @@ pub use window::Window;
 
 use super::Result;
 use super::device::Device;
-use super::driver::{Event, Queue, Waiter};
+use super::driver::{Event, HostRowsMut, Queue, Waiter};
 use crate::metrics::cost::Cost;
 use crate::workers::lock;
 
@@ -43,7 +43,7 @@ impl Link {
 /// Bytes on their way from `offset` in a workspace to the host.
 pub struct Download<'a> {
     pub offset: u64,
-    pub to: &'a mut [u8],
+    pub to: HostRowsMut<'a>,
     pub is_pinned: bool,
 }
 
@@ -55,7 +55,7 @@ pub fn download<'a>(
     waiter: &mut Waiter,
     cost: &mut Cost,
 ) -> Result<()> {
-    let bytes: usize = downloads.iter().map(|copy| copy.to.len()).sum();
+    let bytes: usize = downloads.iter().map(|copy| copy.to.bytes()).sum();
     waiter.expect_copy(Instant::now(), bytes);
     cost.bytes_downloaded += bytes as u64;
     let (pinned, pageable) = downloads.into_iter().partition(|copy| copy.is_pinned);
