@@ -1,0 +1,25 @@
+//! Reads any bytes as a codestream, and checks what the back ends rely on in each code-block's record.
+#![no_main]
+
+use gsthtj2k::codec::FORMATS;
+use gsthtj2k::codec::decode::{CodedPicture, DecodePlan, Parameters};
+
+/// Larger pictures take the same paths, more slowly.
+const MAX_PIXELS: usize = 1 << 18;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(parameters) = Parameters::read(bytes) else { return };
+    let reduce = bytes.len() as u32 % 3;
+    let format = FORMATS.iter().find(|format| parameters.fits(format, reduce));
+    let Some(format) = format.filter(|_| parameters.size(0).area() <= MAX_PIXELS) else { return };
+    let Ok(plan) = DecodePlan::new(parameters, format, reduce) else { return };
+    let Ok(picture) = CodedPicture::read(&plan, bytes) else { return };
+
+    assert_eq!(picture.blocks.len(), plan.blocks.len());
+    for block in picture.blocks.iter().filter(|block| block.passes > 0) {
+        let end = block.offset as usize + usize::from(block.cleanup_bytes) + usize::from(block.refinement_bytes);
+        assert!(block.cleanup_bytes >= 2 && end <= picture.bytes.len());
+        assert!(block.passes <= 3 && block.lowest_plane + block.max_exponent <= 30);
+        assert!(block.passes == 1 || (block.lowest_plane > 0 && block.refinement_bytes > 0));
+    }
+});
