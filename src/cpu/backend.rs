@@ -62,6 +62,22 @@ impl Workers {
             _one_batch: one_batch,
         }
     }
+
+    /// Calls `work` on as many workers as may help, which take the tasks in order. Returns each worker's result.
+    pub fn share_out<T: Send, R: Default + Send>(
+        &self,
+        tasks: Vec<T>,
+        work: impl Fn(&mut dyn Iterator<Item = T>) -> Result<R, Error> + Sync,
+    ) -> Result<Vec<R>, Error> {
+        let mut results: Vec<_> = (0..self.max_workers.min(tasks.len())).map(|_| Ok(R::default())).collect();
+        let tasks = Mutex::new(tasks.into_iter());
+        self.pool.in_place_scope(|scope| {
+            for result in &mut results {
+                scope.spawn(|_| *result = work(&mut std::iter::from_fn(|| lock(&tasks).next())));
+            }
+        });
+        results.into_iter().collect()
+    }
 }
 
 impl CpuBackend {

@@ -89,6 +89,15 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// Grows to at least `bytes`, and may lose its contents.
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), Error> {
+        if bytes > size_of_val(&*self.lines) {
+            let pool = self.pool.upgrade().ok_or_else(|| Error::Resources("a buffer has outlived its pool".into()))?;
+            *self = pool.take(bytes)?;
+        }
+        Ok(())
+    }
+
     pub fn view<T: Pod>(&self) -> &[T] {
         cast_slice(&self.lines)
     }

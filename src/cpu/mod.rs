@@ -1,10 +1,11 @@
 //! The CPU back end. docs/contributing/cpu.md has its design.
 //!
-//! The modules here know no direction. `encode` has all that only encoding needs.
+//! The modules here know no direction. `encode` and `decode` have all that only one of them needs.
 
 mod backend;
 mod buffers;
 mod coefficient;
+mod decode;
 mod encode;
 mod patches;
 mod schedule;

@@ -118,19 +118,19 @@ pub fn prefix_sums<S: Simd>(simd: S, mut sums: S::u32s) -> S::u32s {
     sums
 }
 
-/// Returns the value of an intrinsic on two vectors, if `$simd` is of the level.
+/// Returns the value of an intrinsic on some vectors of one type, if `$simd` is of the level.
 #[cfg(target_arch = "x86_64")]
 macro_rules! return_if_level {
-    ($simd:ident is $level:ident: $vector:ident, |$a:ident, $b:ident| $body:expr) => {
+    ($simd:ident is $level:ident: $vector:ident, |$($input:ident),+| $body:expr) => {
         if let Level::$level(token) = $simd.level() {
             kernel!(
                 #[inline(always)]
-                fn run(token: $level, a: $vector<$level>, b: $vector<$level>) -> $vector<$level> {
-                    let ($a, $b) = (a.into(), b.into());
+                fn run(token: $level, $($input: $vector<$level>),+) -> $vector<$level> {
+                    $(let $input = $input.into();)+
                     $body.simd_into(token)
                 }
             );
-            let result = run(token, load(token, $a.as_slice(), 0), load(token, $b.as_slice(), 0));
+            let result = run(token, $(load(token, $input.as_slice(), 0)),+);
             return load($simd, result.as_slice(), 0);
         }
     };
@@ -173,6 +173,55 @@ pub fn extract_bits<S: Simd>(simd: S, values: S::mask8s, wanted: S::mask8s) -> u
         return extract(avx2, values.to_bitmask(), wanted.to_bitmask());
     }
     values.to_vector().compress(wanted).simd_ne(0).to_bitmask()
+}
+
+/// For byte `8 * i + j` of the result, the eight bits at that byte's offset in lane `i` of `windows[j]`.
+///
+/// The offsets are below 64. Bits beyond a window's end can have any value.
+#[inline(always)]
+pub fn bytes_at_bits<S: Simd>(simd: S, windows: &[S::u64s; 8], offsets: S::u8s) -> S::u8s {
+    let offsets: S::u64s = offsets.bitcast();
+    let mut bytes = S::u64s::splat(simd, 0);
+    for (&window, shift) in windows.iter().zip((0..64).step_by(8)) {
+        bytes |= byte_at_bit(simd, window, offsets, shift) & 0xFF << shift;
+    }
+    bytes.to_bytes()
+}
+
+/// The byte at `shift` of each lane is that of `window` at the offset in the same byte of `offsets`.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn byte_at_bit<S: Simd>(simd: S, window: S::u64s, offsets: S::u64s, shift: u32) -> S::u64s {
+    #[cfg(target_arch = "x86_64")]
+    return_if_level!(simd is Avx512: u64x8, |offsets, window| _mm512_multishift_epi64_epi8(offsets, window));
+    window >> (offsets >> shift & 63) << shift
+}
+
+/// The 32 bits at each lane's offset, which lies in the first two vectors of `bytes`. It reads four bytes beyond those.
+#[inline(always)]
+pub fn words_at_bits<S: Simd>(simd: S, bytes: &[u8], offsets: S::u32s) -> S::u32s {
+    let (indices, shift) = (offsets >> 5, offsets & 31);
+    let [low, high] = unrolled!(next => {
+        let [first, second] = unrolled!(i => load::<S, S::u8s>(simd, bytes, 4 * next + i * S::u8s::LEN).bitcast(); 0, 1);
+        pick_words(simd, first, second, indices)
+    }; 0, 1);
+    low >> shift | high << 1 << (shift ^ 31)
+}
+
+/// The lanes of `first` and then `second` that `indices` name.
+#[inline(always)]
+fn pick_words<S: Simd>(simd: S, first: S::u32s, second: S::u32s, indices: S::u32s) -> S::u32s {
+    #[cfg(target_arch = "x86_64")]
+    {
+        return_if_level!(simd is Avx512: u32x16, |first, second, indices| {
+            _mm512_permutex2var_epi32(first, indices, second)
+        });
+        return_if_level!(simd is Avx2: u32x8, |first, second, indices| {
+            let (low, high) = (_mm256_permutevar8x32_epi32(first, indices), _mm256_permutevar8x32_epi32(second, indices));
+            _mm256_blendv_epi8(low, high, _mm256_cmpgt_epi32(indices, _mm256_set1_epi32(7)))
+        });
+    }
+    first.concat_swizzle_dyn(second, (indices * 0x0404_0404 + S::u32s::splat(simd, 0x0302_0100)).to_bytes())
 }
 
 /// Pairs of bytes in 8 rows and 128 columns.

@@ -1,8 +1,10 @@
 //! The decoder: a plain reference that other decoders and the standard's files judge, and both back ends held to it.
 
+mod backend;
 #[path = "../common/mod.rs"]
 mod common;
 mod conformance;
+mod cpu;
 mod reference;
 mod streams;
 mod syntax;

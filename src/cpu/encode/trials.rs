@@ -2,7 +2,7 @@
 //!
 //! A round is spread over the workers in runs of blocks.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::coder::{self, BlockCoder, SampledRows};
 use super::patch_encoder::{SCRATCH, WorkerOutput};
@@ -16,7 +16,6 @@ use crate::cpu::stage_clock::StageClock;
 use crate::error::Error;
 use crate::metrics::Stage;
 use crate::task::encode::{Batch, Part};
-use crate::workers::lock;
 
 /// Large enough to hide the lock on the list of runs, and small enough that a picture has many.
 const SAMPLES_PER_RUN: usize = 1 << 17;
@@ -71,15 +70,7 @@ impl<'a> Trials<'a> {
                 samples,
             }));
         }
-        let mut results: Vec<_> =
-            (0..self.workers.max_workers.min(runs.len())).map(|_| Ok(WorkerOutput::default())).collect();
-        let runs = &Mutex::new(runs.into_iter());
-        self.workers.pool.in_place_scope(|scope| {
-            for result in &mut results {
-                scope.spawn(move |_| *result = self.work(std::iter::from_fn(|| lock(runs).next())));
-            }
-        });
-        results.into_iter().collect()
+        self.workers.share_out(runs, |runs| self.work(runs))
     }
 
     fn work<'r>(&self, mut runs: impl Iterator<Item = Run<'r>>) -> Result<WorkerOutput, Error> {

@@ -1,0 +1,17 @@
+//! The block decoder. [`Groups`] decode the serial streams of many blocks at once, and [`BandReader`] then does MagSgn.
+
+mod band;
+mod grid;
+mod group;
+mod lane_reader;
+mod magsgn;
+mod mel;
+mod order;
+mod refinement;
+mod unstuff;
+mod vlc;
+
+pub use band::BandReader;
+pub use group::{BlockRecords, Groups, record_bytes};
+pub use order::BlockOrder;
+pub use unstuff::Unstuffer;

@@ -1,0 +1,94 @@
+//! From rows of samples to a row of any raw format.
+//!
+//! A product moves each sample to its place in its word, and a byte shuffle brings the words to their places in the row.
+
+use fearless_simd::prelude::*;
+
+use crate::codec::{Format, MAX_COMPONENTS};
+use crate::cpu::simd::{VECTOR_BYTES, load, store};
+
+/// Picks no byte in a shuffle.
+const NO_BYTE: u8 = 0x80;
+
+struct Placement {
+    component: usize,
+    samples_per_group: usize,
+    factors: [u16; VECTOR_BYTES / 2],
+    shuffle: [u8; VECTOR_BYTES],
+}
+
+/// A row of its plane is a repeating group of bytes, with some samples of each of the plane's components.
+pub struct Packer {
+    pub plane: usize,
+    pub group_bytes: usize,
+    groups_per_step: usize,
+    placements: Vec<Placement>,
+}
+
+impl Packer {
+    pub fn new<S: Simd>(_: S, format: &Format, plane: usize) -> Packer {
+        let own = || format.components.iter().enumerate().filter(|(_, component)| component.plane == plane);
+        let group_bytes = own().map(|(_, component)| component.group_bytes).max().unwrap_or(1);
+        let mut placements: Vec<_> = own()
+            .map(|(component, own)| Placement {
+                component,
+                samples_per_group: own.fields.len() * group_bytes / own.group_bytes,
+                factors: [0; _],
+                shuffle: [NO_BYTE; _],
+            })
+            .collect();
+        let groups_per_step = placements
+            .iter()
+            .map(|own| S::u16s::LEN / own.samples_per_group)
+            .fold(S::u8s::LEN / group_bytes, usize::min);
+        for placement in &mut placements {
+            for lane in 0..groups_per_step * placement.samples_per_group {
+                let (first, shift) = format.components[placement.component].locate(lane);
+                placement.factors[lane] = 1 << shift;
+                for byte in 0..format.word_bytes() {
+                    placement.shuffle[first + byte] = (2 * lane + (byte ^ usize::from(format.big_endian))) as u8;
+                }
+            }
+        }
+        Packer { plane, group_bytes, groups_per_step, placements }
+    }
+
+    /// Each of the plane's components, and the samples that it has in a group.
+    pub fn components(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.placements.iter().map(|placement| (placement.component, placement.samples_per_group))
+    }
+
+    /// Fills `out`. `samples` start with its first group, and each has a vector of room behind its last group.
+    #[inline(always)]
+    pub fn run<S: Simd>(&self, simd: S, samples: [&[u16]; MAX_COMPONENTS], out: &mut [u8]) {
+        match self.placements.len() {
+            1 => self.run_with::<S, 1>(simd, samples, out),
+            2 => self.run_with::<S, 2>(simd, samples, out),
+            3 => self.run_with::<S, 3>(simd, samples, out),
+            _ => self.run_with::<S, 4>(simd, samples, out),
+        }
+    }
+
+    #[inline(always)]
+    fn run_with<S: Simd, const COUNT: usize>(&self, simd: S, samples: [&[u16]; MAX_COMPONENTS], out: &mut [u8]) {
+        let zero = S::u8s::splat(simd, 0);
+        let mut sources = [(samples[0], 0, zero.bitcast::<S::u16s>(), zero); COUNT];
+        for (source, own) in sources.iter_mut().zip(&self.placements[..COUNT]) {
+            let (factors, shuffle) = (load(simd, &own.factors, 0), load(simd, &own.shuffle, 0));
+            *source = (samples[own.component], self.groups_per_step * own.samples_per_group, factors, shuffle);
+        }
+        for (step, at) in (0..out.len()).step_by(self.groups_per_step * self.group_bytes).enumerate() {
+            let mut bytes = zero;
+            for (samples, samples_per_step, factors, shuffle) in sources {
+                let words = load::<S, S::u16s>(simd, samples, step * samples_per_step) * factors;
+                bytes |= words.to_bytes().swizzle_dyn_precise(shuffle);
+            }
+            if at + S::u8s::LEN <= out.len() {
+                store(bytes, out, at);
+            } else {
+                let rest = &mut out[at..];
+                rest.copy_from_slice(&bytes.as_slice()[..rest.len()]);
+            }
+        }
+    }
+}

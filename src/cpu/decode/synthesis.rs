@@ -1,0 +1,171 @@
+//! The inverse wavelet of one tile-component, as a stream of rows that each level pulls from the one before.
+
+use std::sync::Arc;
+
+use fearless_simd::dispatch;
+
+use super::blocks::BandReader;
+use super::filter::InverseFilter;
+use super::lifting::{Edges, Lifting, Neighbours};
+use super::rows::{MARGIN, Rows};
+use super::stripe::Context;
+use crate::codec::decode::arithmetic::band_gain;
+use crate::codec::geometry::{Band, Orientation, Rect};
+use crate::cpu::buffers::{Buffer, BufferPool};
+use crate::error::Error;
+use crate::metrics::Stage;
+
+pub struct Synthesis {
+    /// From the finest on.
+    levels: Vec<WaveletLevel>,
+    lowest: BandReader,
+}
+
+struct WaveletLevel {
+    /// HL, LH and HH.
+    bands: [BandReader; 3],
+    rows: Rows,
+    /// What the columns keep from step to step.
+    memory: Buffer,
+    /// The first of the two band rows that the next step takes. It is even.
+    next_row: i64,
+    /// The first band column that a step takes, and their count.
+    first_column: i64,
+    columns: usize,
+    gain: f32,
+}
+
+impl Synthesis {
+    pub fn new(memory: &Arc<BufferPool>, levels: u32) -> Result<Synthesis, Error> {
+        let band = || BandReader::new(memory);
+        let level = |_| {
+            let (bands, rows, memory) = ([band()?, band()?, band()?], Rows::new(memory)?, memory.take(0)?);
+            Ok(WaveletLevel { bands, rows, memory, next_row: 0, first_column: 0, columns: 0, gain: 0.0 })
+        };
+        Ok(Synthesis { levels: (0..levels).map(level).collect::<Result<_, Error>>()?, lowest: band()? })
+    }
+
+    /// No row above `first_row` will be asked for.
+    pub fn start<F: InverseFilter>(
+        &mut self,
+        context: &Context,
+        tile: usize,
+        component: usize,
+        mut first_row: i64,
+    ) -> Result<(), Error> {
+        let (plan, area) = (context.plan, context.plan.tiles[tile].components[component]);
+        let start_band = |reader: &mut BandReader, band: Band, first_row: i64| {
+            reader.start(context, area.band(band), context.order.band(plan, tile, component, band), first_row)
+        };
+        for (own, level) in self.levels.iter_mut().zip(1..) {
+            own.start::<F>(area.reduced(level - 1), first_row)?;
+            // The coded LL band has its gain in its step.
+            own.gain = if level == plan.levels { 1.0 } else { band_gain(own.rows.area.size(), Orientation::LL) };
+            first_row = own.next_row;
+            for (reader, &orientation) in own.bands.iter_mut().zip(&Orientation::ALL[1..]) {
+                start_band(reader, Band { level, orientation }, first_row)?;
+            }
+        }
+        start_band(&mut self.lowest, Band { level: plan.levels, orientation: Orientation::LL }, first_row)
+    }
+
+    /// Row `y`, with a margin behind it. Rows are asked for from the top down.
+    pub fn row<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<&[u32], Error> {
+        Ok(advance::<F>(&mut self.levels, &mut self.lowest, context, y)?.samples(y))
+    }
+}
+
+/// The output of the first of `levels`, as far as row `y` or to the end.
+fn advance<'a, F: InverseFilter>(
+    levels: &'a mut [WaveletLevel],
+    lowest: &'a mut BandReader,
+    context: &mut Context,
+    y: i64,
+) -> Result<&'a mut Rows, Error> {
+    let Some((level, coarser)) = levels.split_first_mut() else {
+        lowest.advance::<F>(context, y)?;
+        context.clock.profile(Stage::HtEncode);
+        return Ok(&mut lowest.rows);
+    };
+    let area = level.rows.area;
+    while !area.is_empty() && 2 * level.next_row - F::STEPS as i64 <= y.min(i64::from(area.y1) - 1) {
+        let low = advance::<F>(coarser, lowest, context, level.next_row + 1)?;
+        for band in &mut level.bands {
+            band.advance::<F>(context, level.next_row + 1)?;
+        }
+        context.clock.profile(Stage::HtEncode);
+        level.step::<F>(context, low);
+        context.clock.profile(Stage::Dwt);
+    }
+    Ok(&mut level.rows)
+}
+
+impl WaveletLevel {
+    fn start<F: InverseFilter>(&mut self, area: Rect, first_row: i64) -> Result<(), Error> {
+        let (steps, x0) = (F::STEPS as i64, i64::from(area.x0));
+        self.next_row = ((first_row - steps).max(area.y0.into()) / 2) & !1;
+        self.first_column = x0 / 2 + 1 - steps / 2;
+        self.columns = ((i64::from(area.x1) + steps + 1) / 2 - self.first_column) as usize;
+        self.memory.reserve(2 * F::STEPS * self.columns.next_multiple_of(MARGIN) * size_of::<u32>())?;
+        self.rows.start(area, 4, steps, (x0 - (2 * self.first_column - steps)) as usize)
+    }
+
+    fn step<F: InverseFilter>(&mut self, context: &Context, low: &mut Rows) {
+        let (area, y, edges) = (self.rows.area, self.next_row, self.edges::<F>());
+        let [hl, lh, hh] = &mut self.bands;
+        let [[first, third], [second, fourth]] = [(low, &mut hl.rows), (&mut lh.rows, &mut hh.rows)]
+            .map(|(lows, highs)| extended::<F>(lows, highs, area, y, self.first_column));
+        let (input, memory, out) = ([first, second, third, fourth], self.memory.view_mut(), self.rows.four_mut());
+        let lifting = Lifting { input, gain: self.gain, count: self.columns, memory, out };
+        if edges == Edges::NONE {
+            dispatch!(context.level, simd => lifting.run::<_, F>(simd, Edges::NONE));
+        } else {
+            dispatch!(context.level, simd => lifting.run::<_, F>(simd, edges));
+        }
+        self.next_row += 2;
+    }
+
+    fn edges<F: InverseFilter>(&self) -> Edges {
+        let (area, mut edges) = (self.rows.area, Edges::NONE);
+        if area.width() == 1 {
+            edges.across = Neighbours::None;
+        }
+        for (pair, steps) in (self.next_row..).zip(&mut edges.down) {
+            for (step, neighbours) in (0..).zip(&mut steps[..F::STEPS]) {
+                let y = 2 * pair - step;
+                *neighbours = match (y == i64::from(area.y0), y + 1 == i64::from(area.y1)) {
+                    (false, false) => Neighbours::Both,
+                    (false, true) => Neighbours::Before,
+                    (true, false) => Neighbours::After,
+                    (true, true) => Neighbours::None,
+                };
+            }
+        }
+        edges
+    }
+}
+
+/// Mirrors row `y` and the next of two bands at the ends of `area`, and returns them as [`Lifting::input`] has them.
+fn extended<'a, F: InverseFilter>(
+    lows: &'a mut Rows,
+    highs: &'a mut Rows,
+    area: Rect,
+    y: i64,
+    first_column: i64,
+) -> [[&'a [u32]; 2]; 2] {
+    let starts = [lows.index_of(first_column), highs.index_of(first_column)];
+    let mut halves = [lows.pair_mut(y), highs.pair_mut(y)];
+    let (first, last) = (i64::from(area.x0), i64::from(area.x1) - 1);
+    // From the inside out, so that a short row is mirrored as often as it takes.
+    for distance in (1..=F::STEPS as i64).filter(|_| first < last) {
+        for (to, from) in [(first - distance, first + distance), (last + distance, last - distance)] {
+            let half = (to & 1) as usize;
+            let index = |x: i64| (starts[half] as i64 + (x >> 1) - first_column) as usize;
+            for row in &mut halves[half] {
+                row[index(to)] = row[index(from)];
+            }
+        }
+    }
+    let [[low, next_low], [high, next_high]] = halves;
+    [[&low[starts[0]..], &high[starts[1] - 1..]], [&next_low[starts[0]..], &next_high[starts[1] - 1..]]]
+}
