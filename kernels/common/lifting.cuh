@@ -26,6 +26,22 @@ template <class T> struct RowPair {
     T rows[2][COLUMNS];
 };
 
+// A lane's place in strip number `strip` of a line whose lanes start at column `start`, and which ends before `end`.
+// Lanes 0 and 31 are a halo and store nothing, unless they lie at the line's edge.
+struct StripLane {
+    i32 x;
+    // Whether the strip is needed. The one before takes this one's second lane too, if the line ends there.
+    bool has_columns;
+    bool stores;
+
+    INLINE StripLane(i32 start, i32 end, u32 strip, i32 lane) {
+        const i32 left = start + strip * INNER_LANES * COLUMNS;
+        x = left + lane * COLUMNS;
+        has_columns = strip == 0 || left + 2 * COLUMNS < end;
+        stores = x < end && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS >= end);
+    }
+};
+
 // The state of a lane's columns between one pair of rows and the next.
 template <class Wavelet> struct ColumnLifter {
     typedef typename Wavelet::Value Value;
@@ -57,8 +73,8 @@ struct LineEnds {
 };
 
 // Lifts both rows horizontally. Unless INNER_EDGE, a line can start only with a lane's first column, and end only with
-// its last.
-template <class Wavelet, bool INNER_EDGE, class Value>
+// its last. Otherwise it starts at column MAX_FIRST at the latest.
+template <class Wavelet, bool INNER_EDGE, i32 MAX_FIRST = 1, class Value>
 INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEPS], LineEnds ends) {
 #pragma unroll
     for (i32 step = 0; step < Wavelet::STEPS; step++) {
@@ -69,7 +85,7 @@ INLINE void lift_rows(RowPair<Value>& pair, const Value (&weights)[Wavelet::STEP
 #pragma unroll
             for (i32 i = odd; i < COLUMNS; i += 2) {
                 Value before = i > 0 ? row[i - 1] : outer, after = i < COLUMNS - 1 ? row[i + 1] : outer;
-                if (i <= INNER_EDGE && i == ends.first) before = after;
+                if (i <= (INNER_EDGE ? MAX_FIRST : 0) && i == ends.first) before = after;
                 if ((INNER_EDGE || i == COLUMNS - 1) && i == ends.last) after = before;
                 row[i] = Wavelet::lift(step, weights[step], row[i], before, after);
             }

@@ -79,18 +79,18 @@ INLINE u32 bit_length(u32 value) { return highest_bit(value) + 1; }
 // The lowest `count` bits: none below 0, and all from 32.
 INLINE u32 low_bits(i32 count) { return __funnelshift_lc(~0u, 0, max(count, 0)); }
 
-// The prefix sum over this lane and those before it.
-INLINE u32 warp_inclusive_sum(u32 value) {
+// The prefix sum over this lane and those before it, in groups of `width` lanes, which is a power of two.
+INLINE u32 warp_inclusive_sum(u32 value, u32 width = WARP) {
 #pragma unroll
     for (u32 distance = 1; distance < WARP; distance *= 2) {
 #ifdef __CUDA_ARCH__
         // The shuffle's own predicate says whether there is such a lane, which saves a select.
-        asm volatile("{ .reg .pred p; .reg .u32 v; shfl.sync.up.b32 v|p, %0, %1, 0, -1; @p add.u32 %0, %0, v; }"
+        asm volatile("{ .reg .pred p; .reg .u32 v; shfl.sync.up.b32 v|p, %0, %1, %2, -1; @p add.u32 %0, %0, v; }"
                      : "+r"(value)
-                     : "r"(distance));
+                     : "r"(distance), "r"((WARP - width) << 8));
 #else
         u32 before = __shfl_up_sync(ALL_LANES, value, distance);
-        value += lane_index() >= distance ? before : 0;
+        value += lane_index() % width >= distance ? before : 0;
 #endif
     }
     return value;
@@ -103,6 +103,17 @@ INLINE u32 warp_sum(u32 value) {
     return __reduce_add_sync(ALL_LANES, value);
 #else
     return warp_last(warp_inclusive_sum(value));
+#endif
+}
+
+INLINE u32 warp_max(u32 value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(ALL_LANES, value);
+#else
+    for (u32 distance = 1; distance < WARP; distance *= 2) {
+        value = max(value, __shfl_sync(ALL_LANES, value, lane_index() ^ distance));
+    }
+    return value;
 #endif
 }
 

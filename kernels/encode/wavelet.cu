@@ -223,16 +223,12 @@ INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
 
     i32 first_pair = level.y0 / 2 + blockIdx.y * launch.strip_row_pairs;
     i32 end_pair = min(first_pair + i32(launch.strip_row_pairs), (level.y1 + 1) / 2);
-    i32 left = (level.x0 & ~1) + strip * INNER_LANES * COLUMNS;
-    // The strip before takes this one's second lane too, if the line ends there.
-    bool has_columns = strip == 0 || left + 2 * COLUMNS < level.x1;
-    if (level.x0 == level.x1 || level.y0 == level.y1 || first_pair >= end_pair || !has_columns) return;
+    const StripLane own(level.x0 & ~1, level.x1, strip, threadIdx.x);
+    if (level.x0 == level.x1 || level.y0 == level.y1 || first_pair >= end_pair || !own.has_columns) return;
 
-    i32 lane = threadIdx.x, x = left + lane * COLUMNS;
-    bool stores = x < level.x1 && (lane > 0 || strip == 0) && (lane <= INNER_LANES || x + COLUMNS >= level.x1);
     const Source& source = global<const Source>(tables.sources)[launch.level > 0];
-    Strip<Wavelet, Stored, COLOUR_TRANSFORM> own_strip(launch, source, part, level, component, x);
-    own_strip.run(tables, first_pair, end_pair, stores);
+    Strip<Wavelet, Stored, COLOUR_TRANSFORM> own_strip(launch, source, part, level, component, own.x);
+    own_strip.run(tables, first_pair, end_pair, own.stores);
 }
 
 // Caps the registers so that this many strips fit a multiprocessor. Turing and Ampere allow only 16 thread blocks.

@@ -1,7 +1,8 @@
 //! The CUDA back end. docs/contributing/gpu.md explains its design.
 //!
-//! `encode` turns a plan into tables and kernel launches. All else here is independent of the direction.
+//! `encode` and `decode` turn a plan into tables and kernel launches. All else here is independent of the direction.
 
+mod decode;
 mod device;
 mod driver;
 mod encode;

@@ -1,0 +1,245 @@
+// Decodes the MagSgn stream of the cleanup pass, adds the refinement, and writes each code-block's coefficients.
+// Blocks that are absent or faulty become zeros.
+//
+// Grid:   x counts groups of code-blocks; y is the picture.
+// Warp:   `32 / lanes_per_block` code-blocks, row of quads by row of quads. A prefix sum finds each lane's bits.
+// Lane:   a pair of quads. In blocks wider than 128 samples it takes every 32nd pair of a row.
+// Shared: for each warp, the values of the row above and those of the row that it is writing, with a zero entry at both
+//         sides of each code-block.
+//
+// It works on two samples at once: in 16 bits each if all of the warp's blocks are narrow, and otherwise in 32.
+#include "common/lifting.cuh"
+#include "streams.cuh"
+
+constexpr u32 MAGSGN_THREADS = 128;
+
+// The four values that a pair of quads has in one row.
+template <class Packed2> struct alignas(2 * sizeof(Packed2)) PairRow {
+    Packed2 quads[2];
+};
+
+// Two flags of a pair word, one for each half of a `Packed2`.
+template <class Packed2> INLINE Packed2 widened(u32 flags) {
+    return sizeof(Packed2) == 4 ? flags : join<Packed2>(left(flags), right(flags));
+}
+
+// 64 bits of a stream.
+INLINE HalfChunk read_bits(const Stream& stream, u32 position) {
+    const u64 address = stream.start + 4ull * min(position / 32, 4 * stream.chunks - 3);
+    const u32 words[3] = {load<u32>(address), load<u32>(address + 4), load<u32>(address + 8)};
+    return {{__funnelshift_r(words[0], words[1], position), __funnelshift_r(words[1], words[2], position)}};
+}
+
+// The bits of a quad's two rows, with other bits above them. `top` and `column` are the lengths of its top samples and
+// of its columns.
+INLINE void read_quad(const Stream& stream, u32 position, u32 top, u32 column, u32 (&rows)[2]) {
+    const HalfChunk bits = read_bits(stream, position);
+    const u32 first = bits.words[0], second = __funnelshift_r(bits.words[0], bits.words[1], column);
+    rows[0] = __byte_perm(first, second, 0x5410);
+    rows[1] = __byte_perm(drop_bits(first, top), drop_bits(second, right(top)), 0x5410);
+}
+
+INLINE void read_quad(const Stream& stream, u32 position, u32 top, u32 column, u64 (&rows)[2]) {
+    const HalfChunk first = read_bits(stream, position), second = read_bits(stream, position + left(column));
+    rows[0] = join<u64>(first.words[0], second.words[0]);
+    rows[1] = join<u64>(__funnelshift_r(first.words[0], first.words[1], top),
+                        __funnelshift_r(second.words[0], second.words[1], right(top)));
+}
+
+// The parts of a stored magnitude. src/codec/decode/arithmetic.rs defines it in halves of a step.
+struct Reconstruction {
+    // For each unit of μ − 1, for a significant sample, for a MagRef bit of 1, and for a sample that SigProp added.
+    u32 unit, significant, refined, added;
+
+    INLINE Reconstruction(const Segments& segments) {
+        const auto scaled = [&](u32 quarters) { return u32((u64(quarters) << segments.lowest_plane) >> (segments.dropped_bits + 1)); };
+        unit = scaled(4), significant = scaled(segments.passes() == 3 ? 5 : 6), refined = scaled(2), added = scaled(3);
+    }
+};
+
+// A lane's part of one code-block.
+class BlockLane {
+    const BlockLaunch& launch;
+    const Picture& picture;
+    const CodedBlock& coded;
+    // The lane's place among those of its block.
+    u32 lane;
+
+    INLINE u32 sample_bytes() const { return coded.segments.is_narrow() ? 2 : 4; }
+    INLINE u32 stride() const { return coded.block.stride * UNIT; }
+
+    INLINE u64 first_address() const {
+        return picture.coefficients + coded.block.coefficients * UNIT + (coded.block.x + 4 * lane) * sample_bytes();
+    }
+
+    // Wide 9/7 coefficients are floats.
+    INLINE u32 wide_form(u32 value) const { return launch.is_reversible ? value : __float_as_uint(float(i32(value))); }
+
+    template <class Packed2> INLINE void store_row(u64 address, const PairRow<Packed2>& row) const {
+        const Packed2 first = row.quads[0], second = row.quads[1];
+        if (sizeof(Packed2) == 4) {
+            store(address, row);
+        } else if (coded.segments.is_narrow()) {
+            store(address, HalfChunk{{__byte_perm(left(first), right(first), 0x5410),
+                                      __byte_perm(left(second), right(second), 0x5410)}});
+        } else {
+            store(address, Chunk{{wide_form(left(first)), wide_form(right(first)), wide_form(left(second)),
+                                  wide_form(right(second))}});
+        }
+    }
+
+    // `columns` and `rows` count from the pair to the block's edges. Returns false if a value outside them is not 0.
+    template <class Packed2>
+    INLINE bool store_pair(u64 address, const PairRow<Packed2> (&values)[2], i32 columns, i32 rows) const {
+        if (columns >= 4 && rows >= 2 && coded.block.x % 4 == 0) {
+            store_row(address, values[0]), store_row(address + stride(), values[1]);
+            return true;
+        }
+        u32 outside = 0;
+#pragma unroll
+        for (i32 i = 0; i < 8; i++) {
+            const Packed2 both = values[i / 4].quads[i % 4 / 2];
+            const u32 value = i % 2 ? right(both) : left(both);
+            const u64 row = address + i / 4 * stride();
+            if (i % 4 >= columns || i / 4 >= rows)
+                outside |= value;
+            else if (sizeof(Packed2) == 4 || coded.segments.is_narrow())
+                global<u16>(row)[i % 4] = value;
+            else
+                global<u32>(row)[i % 4] = wide_form(value);
+        }
+        return outside == 0;
+    }
+
+public:
+    INLINE BlockLane(const BlockLaunch& launch, const Picture& picture, const CodedBlock& coded)
+        : launch(launch), picture(picture), coded(coded), lane(lane_index() % launch.lanes_per_block) {}
+
+    // The whole warp calls it. Returns whether this lane found no fault.
+    template <class Packed2> INLINE bool decode(u8* shared, u32 shared_entries) const {
+        typedef PairRow<Packed2> Row;
+        const Block& block = coded.block;
+        const u32 lanes = launch.lanes_per_block, passes_across = lanes == WARP ? (block.pairs_across() + WARP - 1) / WARP : 1;
+        const u32 own_steps = coded.has_streams() ? block.quad_rows() * passes_across : 0, steps = warp_max(own_steps);
+        const bool is_refined = coded.segments.passes() > 1, any_is_refined = __any_sync(ALL_LANES, is_refined);
+        const Stream stream = coded.streams().magsgn;
+        const Reconstruction parts(coded.segments);
+
+        warp_clear(shared, 2 * shared_entries * sizeof(Row));
+        __syncwarp();
+        Row* const first_entry = reinterpret_cast<Row*>(shared) + 1 + lane_index() + lane_index() / lanes;
+        u32 above_buffer = 0, written_buffer = shared_entries;
+
+        // The pair words of a block are read in the order in which they lie.
+        const u32 word_step = 4 * min(block.pitch(), WARP), loads = 4 * lane < word_step ? own_steps : 0;
+        const u64 to_refinements = picture.refinements - picture.pairs;
+        u64 word_address = picture.pairs + block.pairs * UNIT + 4 * lane, row_address = first_address();
+        u32 next_word = loads > 0 ? load<u32>(word_address) : 0;
+        u32 position = 0, max_bound = 0, across = 0;
+        i32 rows = own_steps ? block.height : 0;
+        bool is_inside = true;
+#pragma unroll 1
+        for (u32 step = 0; step < steps; step++) {
+            const i32 columns = block.width - 4 * (lane + across);
+            const bool is_active = columns > 0 && rows > 0;
+            const u32 word = is_active ? next_word : 0;
+            const u32 refinement = is_refined && is_active ? load<u32>(word_address + to_refinements) : 0;
+            word_address += word_step;
+            if (step + 1 < loads) next_word = load<u32>(word_address);
+
+            const Row* const entry = first_entry + across + above_buffer;
+            const Row above = *entry;
+            const auto* const samples_above = reinterpret_cast<const typename Halves<Packed2>::Half*>(entry);
+            const u32 middle = right(above.quads[0]) | left(above.quads[1]) | 2;
+            const u32 neighbours[2] = {samples_above[-1] | left(above.quads[0]) | middle,
+                                       middle | right(above.quads[1]) | samples_above[4]};
+
+            const u32 all_significant = word | word >> SECOND_FLAG_SHIFT;
+            u32 bounds[2], significant[2][2], known[2][2], top[2], column[2];
+#pragma unroll
+            for (u32 q = 0; q < 2; q++) {
+                const u32 residual = word >> (16 * q + RESIDUAL_SHIFT) & 63;
+                bounds[q] = residual + (word >> (SEVERAL_BIT + q) & 1 ? highest_bit(neighbours[q]) : 1);
+                max_bound = max(max_bound, bounds[q]);
+#pragma unroll
+                for (u32 r = 0; r < 2; r++) {
+                    significant[q][r] = bit_of_each(all_significant, 2 * r + q);
+                    known[q][r] = bit_of_each(word, SECOND_FLAG_SHIFT + 2 * r + q);
+                }
+                top[q] = significant[q][0] * bounds[q] - known[q][0];
+                column[q] = top[q] + significant[q][1] * bounds[q] - known[q][1];
+            }
+            const u32 first_length = add_weighted(0, column[0], 1, 1), length = add_weighted(first_length, column[1], 1, 1);
+            const u32 through = warp_inclusive_sum(length, lanes), start = position + through - length;
+            position += __shfl_sync(ALL_LANES, through, lane_index() | (lanes - 1));
+
+            Row values[2], bottom;
+#pragma unroll
+            for (u32 q = 0; q < 2; q++) {
+                Packed2 bits[2];
+                read_quad(stream, start + q * first_length, top[q], column[q], bits);
+                const u32 top_bit = 1u << (bounds[q] - 1) % 32;
+#pragma unroll
+                for (u32 r = 0; r < 2; r++) {
+                    const Packed2 is_significant = widened<Packed2>(significant[q][r]);
+                    const Packed2 known_bit = times(widened<Packed2>(known[q][r]), top_bit);
+                    const Packed2 first_flag = times(widened<Packed2>(bit_of_each(word, 2 * r + q)), top_bit);
+                    // The top bit is the first flag where it is known. An insignificant sample has an empty mask.
+                    const Packed2 v = (bits[r] & times(is_significant, 2 * top_bit - 1) & ~known_bit) | (first_flag & known_bit);
+                    if (r == 1) bottom.quads[q] = v;
+                    Packed2 signs = v & Halves<Packed2>::ONES;
+                    Packed2 magnitude = plus(times((v ^ signs) >> 1, parts.unit), times(is_significant, parts.significant));
+                    if (any_is_refined) {
+                        const Packed2 flag = widened<Packed2>(bit_of_each(refinement, 2 * r + q));
+                        magnitude = plus(magnitude, plus(times(flag & is_significant, parts.refined),
+                                                         times(flag & ~is_significant, parts.added)));
+                        signs |= widened<Packed2>(bit_of_each(refinement, SECOND_FLAG_SHIFT + 2 * r + q));
+                    }
+                    values[r].quads[q] = plus(magnitude ^ times(signs, typename Halves<Packed2>::Half(~0u)), signs);
+                }
+            }
+            first_entry[across + written_buffer] = bottom;
+            if (is_active) is_inside &= store_pair(row_address + 4 * across * sample_bytes(), values, columns, rows);
+
+            across += WARP;
+            if (across == passes_across * WARP) {
+                across = 0, rows -= 2, row_address += 2 * stride();
+                written_buffer = above_buffer, above_buffer ^= shared_entries;
+                __syncwarp();
+            }
+        }
+        return is_inside && max_bound <= coded.segments.max_exponent && position <= coded.header.magsgn_bits + 8;
+    }
+
+    INLINE void clear() const {
+        const PairRow<u64> zeros[2] = {};
+#pragma unroll 1
+        for (i32 x = 0; x + 4 * i32(lane) < coded.block.width; x += 4 * WARP) {
+            u64 address = first_address() + x * sample_bytes();
+#pragma unroll 1
+            for (i32 rows = coded.block.height; rows > 0; rows -= 2, address += 2 * stride()) {
+                store_pair(address, zeros, coded.block.width - x - 4 * lane, rows);
+            }
+        }
+    }
+};
+
+extern "C" __global__ __launch_bounds__(MAGSGN_THREADS) void decode_magsgn(Tables tables, BlockLaunch launch) {
+    Picture& picture = tables.picture(blockIdx.y);
+    const u32 lanes = launch.lanes_per_block;
+    CodedBlock coded(tables, picture, (blockIdx.x * MAGSGN_THREADS + threadIdx.x) / lanes, launch.blocks);
+    // Lanes whose block has no streams still read, so they get memory that exists.
+    if (!coded.has_streams()) coded.header_address = picture.streams, coded.segments.cleanup_bytes = 0;
+    const BlockLane own(launch, picture, coded);
+
+    bool is_sound = true;
+    if (__any_sync(ALL_LANES, coded.has_streams())) {
+        u8* shared = dynamic_shared() + warp_index() * 2 * launch.row_entries * sizeof(PairRow<u64>);
+        const bool any_is_wide = __any_sync(ALL_LANES, coded.has_streams() && !coded.segments.is_narrow());
+        is_sound = any_is_wide ? own.decode<u64>(shared, launch.row_entries) : own.decode<u32>(shared, launch.row_entries);
+    }
+    const bool has_fault = coded.has_streams() ? !is_sound : coded.segments.passes() > 0;
+    const bool is_faulty = __ballot_sync(ALL_LANES, has_fault) >> (lane_index() & -lanes) & low_bits(lanes);
+    if (is_faulty && lane_index() % lanes == 0) atomicAdd(&picture.faults, 1u);
+    if (is_faulty || !coded.has_streams()) own.clear();
+}
