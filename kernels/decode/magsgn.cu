@@ -52,7 +52,9 @@ struct Reconstruction {
     u32 unit, significant, refined, added;
 
     INLINE Reconstruction(const Segments& segments) {
-        const auto scaled = [&](u32 quarters) { return u32((u64(quarters) << segments.lowest_plane) >> (segments.dropped_bits + 1)); };
+        const auto scaled = [&](u32 quarters) {
+            return u32((u64(quarters) << segments.lowest_plane) >> (segments.dropped_bits + 1));
+        };
         unit = scaled(4), significant = scaled(segments.passes() == 3 ? 5 : 6), refined = scaled(2), added = scaled(3);
     }
 };
@@ -119,7 +121,8 @@ public:
     template <class Packed2> INLINE bool decode(u8* shared, u32 shared_entries) const {
         typedef PairRow<Packed2> Row;
         const Block& block = coded.block;
-        const u32 lanes = launch.lanes_per_block, passes_across = lanes == WARP ? (block.pairs_across() + WARP - 1) / WARP : 1;
+        const u32 lanes = launch.lanes_per_block,
+                  passes_across = lanes == WARP ? (block.pairs_across() + WARP - 1) / WARP : 1;
         const u32 own_steps = coded.has_streams() ? block.quad_rows() * passes_across : 0, steps = warp_max(own_steps);
         const bool is_refined = coded.segments.passes() > 1, any_is_refined = __any_sync(ALL_LANES, is_refined);
         const Stream stream = coded.streams().magsgn;
@@ -169,7 +172,8 @@ public:
                 top[q] = significant[q][0] * bounds[q] - known[q][0];
                 column[q] = top[q] + significant[q][1] * bounds[q] - known[q][1];
             }
-            const u32 first_length = add_weighted(0, column[0], 1, 1), length = add_weighted(first_length, column[1], 1, 1);
+            const u32 first_length = add_weighted(0, column[0], 1, 1),
+                      length = add_weighted(first_length, column[1], 1, 1);
             const u32 through = warp_inclusive_sum(length, lanes), start = position + through - length;
             position += __shfl_sync(ALL_LANES, through, lane_index() | (lanes - 1));
 
@@ -185,10 +189,12 @@ public:
                     const Packed2 known_bit = times(widened<Packed2>(known[q][r]), top_bit);
                     const Packed2 first_flag = times(widened<Packed2>(bit_of_each(word, 2 * r + q)), top_bit);
                     // The top bit is the first flag where it is known. An insignificant sample has an empty mask.
-                    const Packed2 v = (bits[r] & times(is_significant, 2 * top_bit - 1) & ~known_bit) | (first_flag & known_bit);
+                    const Packed2 v =
+                        (bits[r] & times(is_significant, 2 * top_bit - 1) & ~known_bit) | (first_flag & known_bit);
                     if (r == 1) bottom.quads[q] = v;
                     Packed2 signs = v & Halves<Packed2>::ONES;
-                    Packed2 magnitude = plus(times((v ^ signs) >> 1, parts.unit), times(is_significant, parts.significant));
+                    Packed2 magnitude =
+                        plus(times((v ^ signs) >> 1, parts.unit), times(is_significant, parts.significant));
                     if (any_is_refined) {
                         const Packed2 flag = widened<Packed2>(bit_of_each(refinement, 2 * r + q));
                         magnitude = plus(magnitude, plus(times(flag & is_significant, parts.refined),
@@ -236,7 +242,8 @@ extern "C" __global__ __launch_bounds__(MAGSGN_THREADS) void decode_magsgn(Table
     if (__any_sync(ALL_LANES, coded.has_streams())) {
         u8* shared = dynamic_shared() + warp_index() * 2 * launch.row_entries * sizeof(PairRow<u64>);
         const bool any_is_wide = __any_sync(ALL_LANES, coded.has_streams() && !coded.segments.is_narrow());
-        is_sound = any_is_wide ? own.decode<u64>(shared, launch.row_entries) : own.decode<u32>(shared, launch.row_entries);
+        is_sound =
+            any_is_wide ? own.decode<u64>(shared, launch.row_entries) : own.decode<u32>(shared, launch.row_entries);
     }
     const bool has_fault = coded.has_streams() ? !is_sound : coded.segments.passes() > 0;
     const bool is_faulty = __ballot_sync(ALL_LANES, has_fault) >> (lane_index() & -lanes) & low_bits(lanes);

@@ -44,7 +44,8 @@ class Refiner {
     u64 pairs, refinements;
     u32 pitch;
 
-    // The masks of four groups, from byte `offset` of the pair words. `rows` is the count of rows from the stripe's first.
+    // The masks of four groups, from byte `offset` of the pair words. `rows` is the count of rows from the stripe's
+    // first.
     INLINE Chunk read_masks(u32 offset, i32 rows) const {
         Chunk upper = load<Chunk>(pairs + offset), lower = {}, below = {}, above = {}, new_above = {}, masks;
         if (rows > 2) lower = load<Chunk>(pairs + offset + pitch);
@@ -103,7 +104,10 @@ public:
             for (i32 i = 0; i < 4; i++) {
                 const i32 own_columns = columns - 4 * i;
                 if (own_columns <= 0) break;
-                const u32 inside = own_columns > 3 ? ~0u : own_columns > 2 ? 0x5555FFFF : own_columns > 1 ? 0x55555555 : 0x5555;
+                const u32 inside = own_columns > 3   ? ~0u
+                                   : own_columns > 2 ? 0x5555FFFF
+                                   : own_columns > 1 ? 0x55555555
+                                                     : 0x5555;
                 const u32 right = i < 3 ? masks.words[(i + 1) % 4] : next.words[0];
                 u32 signs;
                 const u32 flags = refine_group(left, masks.words[i], right, inside & inside_rows, signs);

@@ -1,4 +1,5 @@
-// The structures that the host passes to the kernels. src/cuda/decode/abi.rs has the same structures, and explains each field.
+// The structures that the host passes to the kernels. src/cuda/decode/abi.rs has the same structures, and explains each
+// field.
 #pragma once
 #include "common/primitives.cuh"
 

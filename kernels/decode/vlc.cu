@@ -95,8 +95,8 @@ class QuadDecoder {
     VlcReader vlc;
     MelReader mel;
 
-    // `neighbours` has bit 2q set if quad q has a significant sample above its left edge, and `left` is the entry of the
-    // quad before. Adds the bottom row's significance to `bottom`, from its highest bit.
+    // `neighbours` has bit 2q set if quad q has a significant sample above its left edge, and `left` is the entry of
+    // the quad before. Adds the bottom row's significance to `bottom`, from its highest bit.
     template <bool FIRST_ROW> INLINE Chunk decode_group(i32 quads, u32 neighbours, u32& left, u32& bottom) {
         Chunk window = vlc.peek(), pair_words;
         u32 events = mel.take(tables), used = 0;
@@ -115,7 +115,8 @@ class QuadDecoder {
                 bottom = __funnelshift_l(left, bottom, 2);
                 bits = drop_bits(bits, left >> LENGTH_SHIFT), length += left >> LENGTH_SHIFT;
             }
-            u32 mode = (entries[0] >> (HAS_RESIDUAL_BIT - 8) & 1 << 8) | (entries[1] >> (HAS_RESIDUAL_BIT - 9) & 1 << 9);
+            u32 mode =
+                (entries[0] >> (HAS_RESIDUAL_BIT - 8) & 1 << 8) | (entries[1] >> (HAS_RESIDUAL_BIT - 9) & 1 << 9);
             if (FIRST_ROW && mode == 3 << 8) mode = (4 + events % 2) << 8, events >>= 1;
             const u32 residuals = at_byte(tables.residuals, mode | (4 * bits & 4 * 63));
             bits = drop_bits(bits, residuals);

@@ -66,7 +66,8 @@ struct Irreversible {
 };
 
 template <class Wavelet> INLINE Chunk four_values(const typename Wavelet::Value* values) {
-    return {{Wavelet::to_bits(values[0]), Wavelet::to_bits(values[1]), Wavelet::to_bits(values[2]), Wavelet::to_bits(values[3])}};
+    return {{Wavelet::to_bits(values[0]), Wavelet::to_bits(values[1]), Wavelet::to_bits(values[2]),
+             Wavelet::to_bits(values[3])}};
 }
 
 // What a level's output is.
@@ -144,12 +145,16 @@ template <class Wavelet, Output OUTPUT> class RowWriter {
         u32 words[COLUMNS / 2];
 #pragma unroll
         for (i32 i = 0; i < COLUMNS / 2; i++) {
-            const auto clamped = [&](Value value) { return u32(max(min(Wavelet::rounded(value), centre - 1), -centre)); };
-            words[i] = clamped(row[2 * i]) * factor + (clamped(row[2 * i + 1]) * (factor << 16) + centre * factor * 0x10001);
+            const auto clamped = [&](Value value) {
+                return u32(max(min(Wavelet::rounded(value), centre - 1), -centre));
+            };
+            words[i] =
+                clamped(row[2 * i]) * factor + (clamped(row[2 * i + 1]) * (factor << 16) + centre * factor * 0x10001);
         }
         if (is_whole && sample_bytes == 2) return store(address, Chunk{{words[0], words[1], words[2], words[3]}});
         if (is_whole) {
-            return store(address, HalfChunk{{__byte_perm(words[0], words[1], 0x6420), __byte_perm(words[2], words[3], 0x6420)}});
+            return store(address,
+                         HalfChunk{{__byte_perm(words[0], words[1], 0x6420), __byte_perm(words[2], words[3], 0x6420)}});
         }
 #pragma unroll
         for (i32 i = 0; i < COLUMNS; i++) {
@@ -170,7 +175,8 @@ public:
         stride = is_band ? level.output_stride * UNIT : picture.component_strides[component];
         first_row = (is_band ? picture.coefficients + level.output * UNIT : picture.components[component]) +
                     (long long)level.output_y * stride + (long long)(level.output_x + x) * sample_bytes;
-        is_whole = ends.first <= 0 && ends.last >= COLUMNS - 1 && ((u32(first_row) | stride) & (COLUMNS * sample_bytes - 1)) == 0;
+        is_whole = ends.first <= 0 && ends.last >= COLUMNS - 1 &&
+                   ((u32(first_row) | stride) & (COLUMNS * sample_bytes - 1)) == 0;
     }
 
     INLINE void write(i32 y, const Value (&row)[COLUMNS]) const {
@@ -183,7 +189,8 @@ public:
 };
 
 // The whole thread block calls it, with the other buffer each time. Alpha only joins the barrier.
-template <class Wavelet, class Value> INLINE void undo_colour_transform(RowPair<Value>& pair, u32 component, u32 buffer) {
+template <class Wavelet, class Value>
+INLINE void undo_colour_transform(RowPair<Value>& pair, u32 component, u32 buffer) {
     __shared__ Chunk buffers[2][3][4][WARP];
     auto& chunks = buffers[buffer];
 #pragma unroll
@@ -202,7 +209,8 @@ template <class Wavelet, class Value> INLINE void undo_colour_transform(RowPair<
 }
 
 // Prepares the rows of a level that has no bands, or a line of one sample, for weights of 0 in the vertical lifting.
-template <class Wavelet, class Value> INLINE void adjust_unlifted(RowPair<Value>& pair, const Level& level, bool has_bands) {
+template <class Wavelet, class Value>
+INLINE void adjust_unlifted(RowPair<Value>& pair, const Level& level, bool has_bands) {
     const RowPair<Value> read = pair;
     const bool is_one_wide = level.x1 - level.x0 == 1, is_one_high = level.y1 - level.y0 == 1;
 #pragma unroll
@@ -220,10 +228,12 @@ template <class Wavelet, Output OUTPUT> INLINE void invert(const Tables& tables,
     constexpr i32 STEPS = Wavelet::STEPS;
     const Picture& picture = tables.picture(blockIdx.z);
     // The block decoders have ended, so their count can go to the host.
-    if (OUTPUT != Output::LL_BAND && (blockIdx.x | blockIdx.y | threadIdx.x) == 0) *global<u32>(picture.report) = picture.faults;
+    if (OUTPUT != Output::LL_BAND && (blockIdx.x | blockIdx.y | threadIdx.x) == 0)
+        *global<u32>(picture.report) = picture.faults;
 
     const u32 strip = blockIdx.x % launch.strips_across, owner = blockIdx.x / launch.strips_across;
-    const u32 index = launch.first_level + (OUTPUT == Output::RGB_SAMPLES ? owner * (blockDim.x / WARP) + warp_index() : owner);
+    const u32 index =
+        launch.first_level + (OUTPUT == Output::RGB_SAMPLES ? owner * (blockDim.x / WARP) + warp_index() : owner);
     const Level level = load<Level>(tables.levels, index);
     // The strip's rows start with an odd one, since the vertical lifting finishes an odd row and the even one below it.
     const i32 first_pair = level.y0 + blockIdx.y * launch.strip_row_pairs;
@@ -232,8 +242,10 @@ template <class Wavelet, Output OUTPUT> INLINE void invert(const Tables& tables,
     if (first_pair >= end_pair || !own.has_columns) return;
 
     const LineEnds ends = {level.x0 - own.x, level.x1 - 1 - own.x};
-    const bool has_inner_edge = __any_sync(ALL_LANES, u32(ends.first - 1) < COLUMNS - 1 || u32(ends.last) < COLUMNS - 1);
-    const bool lifts_rows = launch.has_bands && level.x1 - level.x0 > 1, lifts_columns = launch.has_bands && level.y1 - level.y0 > 1;
+    const bool has_inner_edge =
+        __any_sync(ALL_LANES, u32(ends.first - 1) < COLUMNS - 1 || u32(ends.last) < COLUMNS - 1);
+    const bool lifts_rows = launch.has_bands && level.x1 - level.x0 > 1,
+               lifts_columns = launch.has_bands && level.y1 - level.y0 > 1;
     Value horizontal[STEPS], vertical[STEPS];
 #pragma unroll
     for (i32 step = 0; step < STEPS; step++) {
@@ -269,9 +281,9 @@ template <class Wavelet, Output OUTPUT> INLINE void invert(const Tables& tables,
     stages.report(tables.cycles);
 }
 
-#define WAVELET_KERNEL(name, warps, ...)                                                                  \
+#define WAVELET_KERNEL(name, warps, ...)                                                                              \
     extern "C" __global__ __launch_bounds__(warps* WARP, 16 / warps) void name(Tables tables, WaveletLaunch launch) { \
-        invert<__VA_ARGS__>(tables, launch);                                                              \
+        invert<__VA_ARGS__>(tables, launch);                                                                          \
     }
 
 WAVELET_KERNEL(invert_53_to_band, 1, Reversible, Output::LL_BAND)

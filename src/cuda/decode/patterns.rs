@@ -38,7 +38,8 @@ pub fn packed_planes(plan: &DecodePlan) -> (Vec<PackLaunch>, Vec<Word>) {
 /// The shortest run of words that repeats along a row of these components' plane.
 fn pattern(plan: &DecodePlan, members: &[usize]) -> Vec<Word> {
     let format = plan.format;
-    let holds_groups = |bytes: &usize| members.iter().all(|&index| bytes % format.components[index].group_bytes == 0);
+    let holds_groups =
+        |bytes: &usize| members.iter().all(|&index| bytes.is_multiple_of(format.components[index].group_bytes));
     let bytes = (WORD_BYTES..).step_by(WORD_BYTES).find(holds_groups).expect("a common multiple exists");
     let mut words = vec![Word::default(); bytes / WORD_BYTES];
     for &index in members {
