@@ -98,7 +98,7 @@ fn a_larger_channel_that_fails_or_starts_leaves_the_others_running() {
     for call in 0..30 {
         let starting = backend();
         emulator.fail(call, u64::MAX, OUT_OF_MEMORY);
-        drop(starting.prepare(&large.plan, DEFAULT));
+        drop(Backend::<Encode>::prepare(&starting, &large.plan, DEFAULT));
         emulator.heal();
         running[0].encode(1);
     }
