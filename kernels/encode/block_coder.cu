@@ -1,4 +1,5 @@
 // The HT cleanup pass: quantises a code-block, and writes its MagSgn, MEL and VLC bytes to scratch memory.
+// With the 9/7 wavelet it first adds the errors of a sample of the block's quads to its band's sums.
 //
 // Grid:   x counts groups of a part's code-blocks; y is the part.
 // Block:  up to eight warps, which share only the codeword table.
@@ -8,6 +9,7 @@
 #include "bit_stream.cuh"
 #include "coder_memory.cuh"
 #include "common/stage_clock.cuh"
+#include "errors.cuh"
 #include "mel.cuh"
 
 // A step adds at most 22 bits for each of 256 samples.
@@ -94,6 +96,7 @@ template <class Packed2, bool LOSSY> INLINE void code_block(const Tables& tables
     const Part part = tables.part(blockIdx.y);
     const u32 place = blockIdx.x * (blockDim.x / WARP) + warp_index(), index = part.first_block + place;
     const Block block = tables.block(place < part.blocks ? index : 0);
+    if (blockIdx.x * (blockDim.x / WARP) >= part.blocks) return;
     const Band band = load<Band>(part.bands, block.band);
     BlockReader<Packed2> reader(part, block);
     if (place < part.blocks) reader.prefetch_block();
@@ -101,6 +104,10 @@ template <class Packed2, bool LOSSY> INLINE void code_block(const Tables& tables
     if (place >= part.blocks) return;
 
     StageClock<STAGES> stages;
+    if (LOSSY) {
+        add_sampled_errors(reader, band, index, part.error_period, part.errors(block.band));
+        stages.end_stage(QUANTIZE);
+    }
     QuadCoder<Packed2> coder(tables, memory.codewords, memory.ring, launch.ring_entries, reader.row_shift);
     SegmentWriter writer(*reinterpret_cast<Buffers*>(memory.buffers), part.in_scratch<u32>(block.scratch), block);
     const u32 row_lanes = 1 << reader.row_shift, end = reader.quad_rows() * row_lanes;

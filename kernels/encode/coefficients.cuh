@@ -146,8 +146,8 @@ public:
             sizes[i][0] = magnitudes(pair.rows[0].quads[i]);
             sizes[i][1] = magnitudes(pair.rows[1].quads[i]);
             activities[i] = add_weighted(0, plus(sizes[i][0], sizes[i][1]), 1, 1);
-            i32 narrowed = band.widest_zero_bin - (activities[i] >> DEAD_ZONE_SHIFT);
-            u32 dead_zone = LOSSY ? max(narrowed, i32(band.narrowest_zero_bin)) : 1;
+            i32 narrowed = band.max_dead_zone - (activities[i] >> DEAD_ZONE_SHIFT);
+            u32 dead_zone = LOSSY ? max(narrowed, i32(band.min_dead_zone)) : 1;
             Packed2 to_top_bit = times(ONES, (1u << TOP_BIT) - dead_zone);
             tests[i][0] = plus(sizes[i][0], to_top_bit);
             tests[i][1] = plus(sizes[i][1], to_top_bit);
@@ -158,8 +158,10 @@ public:
         return (tests[0][0] | tests[0][1] | tests[1][0] | tests[1][1]) & ONES << TOP_BIT;
     }
 
+    INLINE Packed2 magnitudes_of(u32 i, u32 row) const { return sizes[i][row]; }
+
     INLINE Quad<Packed2> quad(u32 i) const {
-        const u32 offset = max(i32(band.most_offset - (activities[i] >> OFFSET_SHIFT)), i32(band.least_offset));
+        const u32 offset = max(i32(band.max_offset - (activities[i] >> OFFSET_SHIFT)), i32(band.min_offset));
         Quad<Packed2> quad;
 #pragma unroll
         for (u32 row = 0; row < 2; row++) {

@@ -4,5 +4,6 @@
 #include "common/unpack.cu"
 #include "gather.cu"
 #include "packets.cu"
+#include "report.cu"
 #include "sampler.cu"
 #include "wavelet.cu"

@@ -160,6 +160,6 @@ extern "C" __global__ void place_packets(const Tables tables) {
         offset += added;
         if (i >= part.packets) continue;
         places[i].offset = before + gap;
-        global<u32>(part.report)[i] = length;
+        global<u32>(part.lengths_report)[i] = length;
     }
 }

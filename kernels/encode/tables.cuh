@@ -46,7 +46,17 @@ struct Packet {
 };
 
 struct Band {
-    u32 multiplier, shift, least_offset, most_offset, widest_zero_bin, narrowest_zero_bin, missing_planes;
+    u32 multiplier, shift, min_offset, max_offset, max_dead_zone, min_dead_zone;
+    u32 error_shifts[2], half_step, missing_planes;
+};
+
+struct ErrorSums {
+    // The squares, the magnitudes, the products across and down, and the count and magnitudes of the significant.
+    u64 terms[6];
+};
+
+struct Sizes {
+    u64 bits[3], padding;
 };
 
 struct alignas(8) SegmentLengths {
@@ -64,15 +74,17 @@ struct alignas(16) Part {
     u64 planes[4];
     u32 strides[4];
     u64 coefficients, scratch, output, bands;
-    u64 segment_lengths, segment_offsets, packet_places, report;
+    u64 segment_lengths, segment_offsets, packet_places;
+    u64 sums, sums_report, thumbnail_report, lengths_report;
     u32 first_tile, tiles, first_block, blocks, first_packet, packets;
-    u32 sampling_period, padding;
+    u32 first_point, points, band_count, sampling_period, step_sets, error_period, padding[2];
 
+    INLINE ErrorSums& errors(u32 band) const { return global<ErrorSums>(sums + sizeof(Sizes))[band]; }
     template <class T> INLINE T* in_scratch(u32 units) const { return global<T>(scratch + units * UNIT); }
 };
 
 struct Tables {
-    u64 parts, sources, levels, blocks, grids, packets, codewords, residuals, mel, cycles;
+    u64 parts, sources, levels, blocks, grids, packets, codewords, residuals, mel, thumbnail, cycles;
 
     INLINE Part part(u32 index) const { return load<Part>(parts, index); }
     INLINE Block block(u32 index) const { return load<Block>(blocks, index); }
@@ -81,6 +93,7 @@ struct Tables {
 
 static_assert(sizeof(Channel) == 48 && sizeof(Source) == 304 && sizeof(Level) == 96, "as in src/cuda/encode/abi.rs");
 static_assert(sizeof(Block) == 32 && sizeof(Grid) == 20 && sizeof(Packet) == 32, "as in src/cuda/encode/abi.rs");
-static_assert(sizeof(Band) == 28 && sizeof(Part) == 144 && sizeof(Tables) == 80, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(Band) == 40 && sizeof(Part) == 192 && sizeof(Tables) == 88, "as in src/cuda/encode/abi.rs");
+static_assert(sizeof(ErrorSums) == 48 && sizeof(Sizes) == 32, "as in src/cuda/encode/abi.rs");
 static_assert(sizeof(SegmentLengths) == 8 && sizeof(PacketPlace) == 12, "as in src/cuda/encode/abi.rs");
 static_assert(STAGES * sizeof(u64) == 40, "Cycles in src/cuda/encode/abi.rs");

@@ -64,6 +64,10 @@ impl Stopwatch {
         *self = Stopwatch { closed: self.read(now), since: None };
     }
 
+    pub fn is_running(&self) -> bool {
+        self.since.is_some()
+    }
+
     pub fn read(&self, now: Instant) -> Duration {
         self.closed + self.since.map_or(Duration::ZERO, |since| now - since)
     }

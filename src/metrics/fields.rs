@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::MapDeserializer;
 
 use super::bottleneck::Bottleneck;
+use super::state::State;
 
 pub(crate) fn micros(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e3
@@ -43,6 +44,7 @@ fields! {
     Cow<'static, str>: text => [&**text];
     Option<String>: text => text.as_deref();
     Bottleneck: part => [part.name()];
+    State: state => [state.name()];
 }
 
 pub(super) fn read<R: DeserializeOwned>(structure: &gst::StructureRef) -> Option<R> {

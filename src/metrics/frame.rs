@@ -30,6 +30,17 @@ report! {
         pub target_bytes: u64,
         /// The step size that the bands' steps derive from, in sample units. 0 if lossless.
         pub base_step: f64,
+        /// Whether that cap has kept the picture from the quality that was wanted.
+        pub capped: bool,
+        /// What a decoder will get, in dB, over all samples. 100 if lossless, and otherwise at most 99.
+        pub estimated_psnr: f64,
+        pub estimated_luma_psnr: f64,
+        /// The mean of the luma, from 0 for black to 1 for white.
+        pub mean_level: f64,
+        /// The same for the brightest cell of the lowest band.
+        pub peak_level: f64,
+        /// The mean difference of those cells from the picture before, on the same scale. 1 for the first picture.
+        pub picture_change: f64,
         pub tile_count: u64,
         pub block_count: u64,
         /// Taken from upstream. This and the next four are on GStreamer's monotonic clock.

@@ -7,7 +7,11 @@ use hdrhistogram::Histogram;
 use super::bottleneck::Bottleneck;
 use super::fields::micros;
 use super::frame::FrameReport;
+use super::state::{FAULT_TIME, PictureWatch, State};
 use super::stats::StatsReport;
+
+/// How long a stream may wait for its first frame before that counts as no input.
+const START_TIME: Duration = Duration::from_secs(5);
 
 /// The engine's running times at one instant.
 #[derive(Clone, Copy)]
@@ -15,6 +19,7 @@ pub struct Reading {
     pub at: Instant,
     /// With a batch in flight.
     pub busy: Duration,
+    pub is_busy: bool,
     /// With upstream held back.
     pub blocked: Duration,
     /// In upload, compute, download and host work.
@@ -30,6 +35,7 @@ struct Counts {
     cache_hits: u64,
     late: u64,
     missing: u64,
+    capped: u64,
     media_time: Duration,
 }
 
@@ -43,14 +49,24 @@ struct Snapshot {
     progress: Option<(Instant, Duration)>,
 }
 
+#[derive(Clone)]
 struct Interval {
     start: Snapshot,
     latencies_ns: Histogram<u32>,
+    psnr_sum: f64,
+    min_psnr: f64,
 }
 
 impl Interval {
     fn new(start: Snapshot) -> Interval {
-        Interval { start, latencies_ns: Histogram::new(2).expect("two digits are a legal precision") }
+        let latencies_ns = Histogram::new(2).expect("two digits are a legal precision");
+        Interval { start, latencies_ns, psnr_sum: 0.0, min_psnr: f64::INFINITY }
+    }
+
+    /// This interval together with the one that follows it.
+    fn joined(mut self, next: &Interval) -> Interval {
+        self.latencies_ns += &next.latencies_ns;
+        Interval { psnr_sum: self.psnr_sum + next.psnr_sum, min_psnr: self.min_psnr.min(next.min_psnr), ..self }
     }
 }
 
@@ -58,6 +74,14 @@ pub struct Meter {
     /// The latency that the element reports. A frame that takes longer is late.
     pub latency: Duration,
     pub planning: Duration,
+    /// The raw format's name, the width and the height.
+    pub format: (&'static str, u32, u32),
+    /// From EOS until another frame comes.
+    pub has_ended: bool,
+    /// The state in the last `htj2k-stats`.
+    pub posted_state: State,
+    pictures: PictureWatch,
+    timecode: Option<String>,
     counts: Counts,
     /// The time in pushes that have ended, and the start of the current one.
     pushing: Duration,
@@ -74,10 +98,15 @@ pub struct Meter {
 impl Meter {
     pub fn new(at: Instant) -> Meter {
         let (counts, zero) = (Counts::default(), Duration::ZERO);
-        let engine = Reading { at, busy: zero, blocked: zero, parts: [zero; 4] };
+        let engine = Reading { at, busy: zero, is_busy: false, blocked: zero, parts: [zero; 4] };
         Meter {
             latency: zero,
             planning: zero,
+            format: Default::default(),
+            has_ended: false,
+            posted_state: State::Starting,
+            pictures: PictureWatch::default(),
+            timecode: None,
             counts,
             pushing: zero,
             push_start: None,
@@ -98,7 +127,7 @@ impl Meter {
         duration: Option<Duration>,
         nominal: Option<Duration>,
     ) -> Option<Duration> {
-        self.last_input = at;
+        (self.last_input, self.has_ended) = (at, false);
         let (last_pts, last_duration) = std::mem::replace(&mut self.last_pts, pts.map(|pts| (pts, duration)))?;
         let step = pts?.checked_sub(last_pts)?;
         if let Some(frame) = nominal.or(last_duration.max(duration)).filter(|frame| !frame.is_zero()) {
@@ -139,7 +168,17 @@ impl Meter {
         counts.bytes += frame.codestream_bytes;
         counts.cache_hits += u64::from(frame.plan_cache_hit);
         counts.late += u64::from(frame.frame_time() > self.latency);
+        counts.capped += u64::from(frame.capped);
         counts.media_time += media_time;
+        self.current.psnr_sum += frame.estimated_psnr;
+        self.current.min_psnr = self.current.min_psnr.min(frame.estimated_psnr);
+        // Only the encoder measures its pictures.
+        if frame.estimated_psnr > 0.0 {
+            self.pictures.count(frame, media_time);
+        }
+        if frame.timecode.is_some() {
+            self.timecode.clone_from(&frame.timecode);
+        }
         // The histogram grows to hold any value.
         self.current.latencies_ns.record(frame.frame_time().as_nanos() as u64).ok();
         self.last_output = at;
@@ -147,21 +186,35 @@ impl Meter {
         counts.frames - 1
     }
 
+    /// The state at `at`. `is_busy` tells whether a batch is in flight.
+    pub fn state(&self, at: Instant, is_busy: bool) -> State {
+        let is_starting = self.counts.frames == 0;
+        let patience = if is_starting { START_TIME } else { FAULT_TIME }.max(3 * self.latency);
+        if self.has_ended {
+            State::Ended
+        } else if self.current_push(at) > FAULT_TIME.max(3 * self.latency) {
+            State::Blocked
+        } else if !is_busy && self.push_start.is_none() && at - self.last_input.max(self.last_output) > patience {
+            State::NoInput
+        } else if is_starting {
+            State::Starting
+        } else {
+            self.pictures.state()
+        }
+    }
+
     /// Reports the current interval, and starts the next. The engine's own fields stay at their defaults.
     pub fn end_interval(&mut self, now: Reading) -> StatsReport {
         let now = self.snapshot(now);
-        let report = self.report_between(&self.current.start, &now, &self.current.latencies_ns);
+        let report = self.report_until(&self.current, &now);
         self.previous = Some(std::mem::replace(&mut self.current, Interval::new(now)));
         report
     }
 
     /// Covers the previous interval too, since the current one can be too short to tell anything.
     pub fn report(&self, now: Reading) -> StatsReport {
-        let mut latencies = self.current.latencies_ns.clone();
-        if let Some(previous) = &self.previous {
-            latencies += &previous.latencies_ns;
-        }
-        self.report_between(&self.previous.as_ref().unwrap_or(&self.current).start, &self.snapshot(now), &latencies)
+        let joined = self.previous.clone().map(|previous| previous.joined(&self.current));
+        self.report_until(joined.as_ref().unwrap_or(&self.current), &self.snapshot(now))
     }
 
     fn snapshot(&self, engine: Reading) -> Snapshot {
@@ -169,12 +222,23 @@ impl Meter {
         Snapshot { engine, counts: self.counts, pushing: self.pushing + self.current_push(engine.at), progress }
     }
 
-    fn report_between(&self, from: &Snapshot, to: &Snapshot, latencies_ns: &Histogram<u32>) -> StatsReport {
+    fn report_until(&self, interval: &Interval, to: &Snapshot) -> StatsReport {
+        let Interval { start: from, latencies_ns, psnr_sum, min_psnr } = interval;
         let (counts, now) = (&to.counts, to.engine.at);
         let (elapsed, media_time) = (now - from.engine.at, counts.media_time - from.counts.media_time);
         let per_second = |amount: f64, time: Duration| if time.is_zero() { 0.0 } else { amount / time.as_secs_f64() };
         let latency = |quantile| latencies_ns.value_at_quantile(quantile) as f64 / 1e3;
+        let frames = (counts.frames - from.counts.frames) as f64;
+        let (mean_psnr, min_psnr) = if frames > 0.0 { (psnr_sum / frames, *min_psnr) } else { (0.0, 0.0) };
         StatsReport {
+            state: self.state(now, to.engine.is_busy),
+            format: self.format.0.into(),
+            width: self.format.1.into(),
+            height: self.format.2.into(),
+            timecode: self.timecode.clone(),
+            capped_frames: counts.capped,
+            mean_psnr,
+            min_psnr,
             plan_us: micros(self.planning),
             frame_count: counts.frames,
             tile_count: counts.tiles,
@@ -186,7 +250,7 @@ impl Meter {
             last_input_age_us: micros(now - self.last_input),
             last_output_age_us: micros(now - self.last_output),
             frames_missing: counts.missing,
-            fps: per_second((counts.frames - from.counts.frames) as f64, elapsed),
+            fps: per_second(frames, elapsed),
             bitrate: per_second((counts.bytes - from.counts.bytes) as f64 * 8.0 / 1000.0, media_time),
             load: per_second(to.engine.busy.saturating_sub(from.engine.busy).as_secs_f64(), elapsed).min(1.0),
             latency_p50_us: latency(0.5),
@@ -243,7 +307,7 @@ mod tests {
             }
             let (busy, blocked) = (ms(count * busy), ms(count * blocked));
             let parts = [busy / 4, busy / 2, busy / 8, busy / 8];
-            meter.end_interval(Reading { at: origin + ms(count * period), busy, blocked, parts })
+            meter.end_interval(Reading { at: origin + ms(count * period), busy, is_busy: false, blocked, parts })
         };
         interval(1..=25);
         interval(26..=50)

@@ -8,6 +8,7 @@ mod frame;
 pub(crate) mod meter;
 mod report;
 mod stage;
+mod state;
 mod stats;
 
 pub use bottleneck::Bottleneck;
@@ -16,4 +17,5 @@ pub(crate) use fields::micros;
 pub use frame::{FrameReport, Timestamps};
 pub use report::Report;
 pub use stage::{Stage, StageTimes};
+pub use state::State;
 pub use stats::StatsReport;

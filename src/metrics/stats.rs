@@ -5,12 +5,21 @@ use std::time::{Duration, SystemTime};
 
 use super::bottleneck::Bottleneck;
 use super::fields::{from_micros, report};
+use super::state::State;
 
 report! {
     /// The state of a stream. Counters and times add up from its start, but those from `fps` on cover the last interval.
     pub struct StatsReport {
         /// The wall clock, since 1970.
         pub utc_ns: u64,
+        pub state: State,
+        /// GStreamer's name of the raw format. It is empty, and the size is 0, until the caps are known.
+        pub format: Cow<'static, str>,
+        pub width: u64,
+        pub height: u64,
+        /// That of the last frame that had one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub timecode: Option<String>,
         /// `cuda` or `cpu`, and empty until the stream's format is known.
         pub backend: Cow<'static, str>,
         /// The hardware, in words.
@@ -54,6 +63,8 @@ report! {
         pub gpu_faults: u64,
         /// Frames whose `total_us` exceeds the latency that the element reports.
         pub late_frames: u64,
+        /// Frames with `capped`.
+        pub capped_frames: u64,
         /// Messages not posted because too many were unread.
         pub messages_dropped: u64,
         pub last_input_age_us: f64,
@@ -64,6 +75,9 @@ report! {
         pub fps: f64,
         /// In kbit/s of media time.
         pub bitrate: f64,
+        /// Of the frames' `estimated_psnr`, or 0 if there was no frame.
+        pub mean_psnr: f64,
+        pub min_psnr: f64,
         /// The share of the interval during which a batch was in flight.
         pub load: f64,
         pub latency_p50_us: f64,

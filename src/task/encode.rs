@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pixels::Pixels;
-use crate::codec::encode::{Body, Codestream, EncodePlan, Quantisation};
+use crate::codec::encode::{Body, Codestream, EncodePlan, ErrorSums, Psnr, Quantisation, Thumbnail};
 use crate::engine::{self, Task, Tiling};
 use crate::error::Error;
 
@@ -26,6 +26,10 @@ pub struct Encoded {
     pub codestream: Codestream,
     /// The step size that the bands' steps derive from, in sample units. 0 if lossless.
     pub base_step: f64,
+    /// Whether the cap has kept the picture from the quality that was wanted.
+    pub is_capped: bool,
+    pub psnr: Psnr,
+    pub thumbnail: Thumbnail,
 }
 
 impl Task for Encode {
@@ -34,7 +38,7 @@ impl Task for Encode {
     type Piece = Body;
     type Output = Encoded;
 
-    const WHY_WHOLE: &str = "with a bitrate a frame is coded whole";
+    const WHY_WHOLE: &str = "with a bitrate or a target-psnr a frame is coded whole";
 
     fn tiling(plan: &EncodePlan) -> Tiling {
         Tiling { picture: plan.size, tile: plan.coding.tile, grid: plan.tile_grid() }
@@ -53,7 +57,15 @@ impl Task for Encode {
     }
 
     fn join(plan: &EncodePlan, _: &Picture, bodies: Vec<Body>) -> Encoded {
-        Encoded { base_step: bodies[0].steps.base_step, codestream: Codestream::assemble(plan, bodies) }
+        let (steps, mut errors) = (&bodies[0].steps, vec![ErrorSums::default(); plan.band_count()]);
+        bodies.iter().for_each(|body| ErrorSums::add_all(&mut errors, &body.errors));
+        Encoded {
+            base_step: steps.base_step,
+            is_capped: steps.is_capped,
+            psnr: Psnr::estimate(plan, steps, &errors),
+            thumbnail: Thumbnail::new(plan, bodies.iter().map(|body| &body.thumbnail[..])),
+            codestream: Codestream::assemble(plan, bodies),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod common;
 mod decoding;
 mod formats;
 mod markers;
+mod psnr;
 mod quality;
 mod rate;
 mod reference;

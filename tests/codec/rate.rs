@@ -1,6 +1,6 @@
 //! Pictures with a cap: never over it, close under it, and right in other people's decoders.
 
-use gsthtj2k::codec::encode::{Cap, Preset, Tune};
+use gsthtj2k::codec::encode::{Cap, Preset, Steps, Tune};
 use gsthtj2k::cpu::{CpuBackend, InstructionSet};
 
 use crate::common::cases::{Case, random_capped};
@@ -33,8 +33,8 @@ fn the_hardest_pictures_fit_the_smallest_caps_and_decode() {
     for format in ["I420", "I422_10LE", "GBR_16LE"] {
         for content in [Noise, BinaryNoise, Checkerboard, Flat(0), Screen] {
             let case = Case::new(format, 400, 300, content);
-            let least = Cap::least_bytes(&case.capped(0).plan);
-            let near_the_headers = [0, 1, 7, 40, 150].map(|more| case.capped(least + more));
+            let min = Cap::min_bytes(&case.capped(0).plan);
+            let near_the_headers = [0, 1, 7, 40, 150].map(|more| case.capped(min + more));
             for job in near_the_headers.iter().chain([&case.capped_at(0.05)]) {
                 decode(Decoder::OpenJpeg, &encode(job).0, job);
             }
@@ -70,11 +70,11 @@ fn pictures_fill_their_caps_with_any_settings() {
 
 #[test]
 fn a_picture_that_needs_less_is_not_padded() {
-    for (content, most_bytes) in [(Content::Flat(77), 400), (Content::Natural, 320 * 240)] {
+    for (content, max_bytes) in [(Content::Flat(77), 400), (Content::Natural, 320 * 240)] {
         let case = Case::new("GRAY8", 320, 240, content);
         for job in [case.capped_at(16.0), case.capped(usize::MAX)] {
             let coded = encode(&job).0;
-            assert!(coded.len() < most_bytes, "{} bytes for {content:?}", coded.len());
+            assert!(coded.len() < max_bytes, "{} bytes for {content:?}", coded.len());
             assert!(decode(Decoder::OpenJpeg, &coded, &job).largest_error(&case.picture()) <= 1);
         }
     }
@@ -85,7 +85,10 @@ fn qfactor_holds_until_the_cap_binds() {
     for (format, content) in [("I422_10LE", Content::Natural), ("RGB", Content::Screen), ("GRAY8", Content::Sparse)] {
         for (side, qfactor) in [(40, 80.0), (200, 20.0), (200, 97.0), (700, 55.0), (700, 90.0)] {
             let case = Case::new(format, side, side, content).at(qfactor);
-            let plain = case.job().encode(&CpuBackend::new(0));
+            // Under a cap, CAP holds a bound that suits any step.
+            let job = case.job();
+            let steps = Steps { magnitude_bound: job.plan.magnitude_bound(), ..(*job.steps).clone() };
+            let plain = Job { steps: steps.into(), ..job }.encode(&CpuBackend::new(0));
             for spare in [0, 1, plain.len() / 50, plain.len()] {
                 assert!(encode(&case.capped(plain.len() + spare)).0 == plain, "with {spare} to spare: {case:?}");
             }
@@ -130,13 +133,13 @@ fn peers_agree_on_capped_pictures() {
 #[test]
 fn ten_generations_lose_little() {
     let case = Case::new("I422_10LE", 640, 360, Content::Natural);
-    for (first_job, most_loss) in [(case.at(85.0).job(), 0.2), (case.capped_at(1.0), 0.8), (case.capped_at(3.0), 0.8)] {
+    for (first_job, max_loss) in [(case.at(85.0).job(), 0.2), (case.capped_at(1.0), 0.8), (case.capped_at(3.0), 0.8)] {
         let next = |picture: &Picture| {
             let job = Job { pixels: case.job_for(picture).pixels, ..first_job.clone() };
             Some(decode(Decoder::OpenJpeg, &job.encode(&CpuBackend::new(0)), &job))
         };
         let generations: Vec<_> = std::iter::successors(Some(case.picture()), next).take(11).collect();
         let [first, tenth] = [1, 10].map(|index| generations[index].psnr(&generations[0]));
-        assert!(first - tenth < most_loss, "from {first} to {tenth} dB with {:?}", first_job.cap);
+        assert!(first - tenth < max_loss, "from {first} to {tenth} dB with {:?}", first_job.cap);
     }
 }

@@ -1,6 +1,6 @@
 //! The transforms and the cleanup pass a sample at a time, straight from their definitions in `codec`.
 
-use gsthtj2k::codec::encode::EncodePlan;
+use gsthtj2k::codec::encode::{EncodePlan, ErrorSampling, ErrorSums};
 use gsthtj2k::codec::geometry::{Band, Orientation, Rect, Size};
 use gsthtj2k::codec::ht::{self, Code, Mel};
 use gsthtj2k::codec::plan::Block;
@@ -9,7 +9,7 @@ use gsthtj2k::task::pixels::Plane;
 
 use crate::common::encode::Job;
 
-/// A block's signed, quantised values: rows of quads.
+/// A block's signed values: rows of quads.
 pub type Quads = Vec<Vec<[i32; 4]>>;
 
 /// Holds 5/3 integers and 9/7 floats exactly.
@@ -30,28 +30,63 @@ impl Image {
 
 /// Each of the plan's blocks.
 pub fn quantised_blocks(job: &Job) -> impl Iterator<Item = Quads> {
+    job.plan.blocks.iter().zip(stored_blocks(job)).map(|(block, quads)| {
+        quads.iter().map(|row| row.iter().map(|&quad| quantised(job, block, quad)).collect()).collect()
+    })
+}
+
+/// For each band of a lossy job.
+pub fn error_sums(job: &Job) -> Vec<ErrorSums> {
+    let (mut sums, sampling) = (vec![ErrorSums::default(); job.plan.band_count()], &job.plan.error_sampling);
+    for ((index, block), quads) in job.plan.blocks.iter().enumerate().zip(stored_blocks(job)) {
+        let quantiser = job.steps.band(block.component.into(), block.band).quantiser;
+        let is_sampled =
+            |&(x, y): &(u32, u32)| y % sampling.period == sampling.first_row(index, 2 * x / ErrorSampling::STRIP_WIDTH);
+        for (x, y) in Rect::of_size(block.area.size().div_ceil(Size::new(2, 2))).points().filter(is_sampled) {
+            let quad = quads[y as usize][x as usize];
+            let coded = quantised(job, block, quad);
+            let error = |j: usize| quantiser.error(quad[j].unsigned_abs(), coded[j].unsigned_abs()) * quad[j].signum();
+            let (errors, significant) = ([0, 1, 2, 3].map(|j| i64::from(error(j))), (0..4).filter(|&j| coded[j] != 0));
+            sums[job.plan.band_index(block)] += ErrorSums {
+                squares: errors.iter().map(|error| error * error).sum(),
+                magnitudes: errors.iter().map(|error| error.abs()).sum(),
+                across: errors[0] * errors[2] + errors[1] * errors[3],
+                down: errors[0] * errors[1] + errors[2] * errors[3],
+                significant: significant.clone().count() as i64,
+                significant_magnitudes: significant.map(|j| errors[j].abs()).sum(),
+            };
+        }
+    }
+    sums
+}
+
+/// The coefficients of each of the plan's blocks, before they are quantised.
+fn stored_blocks(job: &Job) -> impl Iterator<Item = Quads> {
     let (plan, planes) = (&job.plan, job.pixels.on_host().unwrap());
     plan.tiles.iter().flat_map(move |tile| {
         let bands: Vec<_> =
             (0..plan.format.components.len()).map(|c| bands(plan, load(plan, &planes, tile.area, c))).collect();
-        plan.blocks[tile.blocks.clone()].iter().map(move |block| {
-            quantised(job, block, &bands[usize::from(block.component)][block.band.index(plan.coding.levels)])
-        })
+        plan.blocks[tile.blocks.clone()]
+            .iter()
+            .map(move |block| stored(block, &bands[usize::from(block.component)][block.band.index(plan.coding.levels)]))
     })
 }
 
-fn quantised(job: &Job, block: &Block, band: &Image) -> Quads {
+fn quantised(job: &Job, block: &Block, values: [i32; 4]) -> [i32; 4] {
+    let mut magnitudes = values.map(i32::unsigned_abs);
+    if job.plan.wavelet == Wavelet::Irreversible {
+        magnitudes =
+            job.steps.band(block.component.into(), block.band).quantiser.quad(job.plan.precision(), magnitudes);
+    }
+    std::array::from_fn(|j| magnitudes[j] as i32 * values[j].signum())
+}
+
+fn stored(block: &Block, band: &Image) -> Quads {
     let Rect { x0, y0, x1, y1 } = block.area;
     let quad = |x: u32, y: u32| {
-        let values = [(0, 0), (0, 1), (1, 0), (1, 1)]
+        [(0, 0), (0, 1), (1, 0), (1, 1)]
             .map(|(dx, dy)| (x0 + 2 * x + dx, y0 + 2 * y + dy))
-            .map(|(x, y)| if x < x1 && y < y1 { band.at(x, y) as i32 } else { 0 });
-        let mut magnitudes = values.map(i32::unsigned_abs);
-        if job.plan.wavelet == Wavelet::Irreversible {
-            magnitudes =
-                job.steps.band(block.component.into(), block.band).quantiser.quad(job.plan.precision(), magnitudes);
-        }
-        std::array::from_fn(|j| magnitudes[j] as i32 * values[j].signum())
+            .map(|(x, y)| if x < x1 && y < y1 { band.at(x, y) as i32 } else { 0 })
     };
     let Size { width, height } = block.area.size().div_ceil(Size::new(2, 2));
     (0..height).map(|y| (0..width).map(|x| quad(x, y)).collect()).collect()

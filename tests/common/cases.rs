@@ -55,12 +55,16 @@ impl Case {
     /// With a cap of `bytes`, or of the headers if they take more. A `qfactor` of 0 then leaves the quality open.
     pub fn capped(&self, bytes: usize) -> Job {
         let job = self.at(if self.qfactor > 0.0 { self.qfactor } else { 90.0 }).job();
-        let bytes = bytes.max(Cap::least_bytes(&job.plan));
+        let bytes = bytes.max(Cap::min_bytes(&job.plan));
         Job { cap: Some(Cap { bytes, qfactor: self.qfactor, tune: self.tune }), ..job }
     }
 
     pub fn capped_at(&self, bits_a_pixel: f64) -> Job {
         self.capped((bits_a_pixel * self.size.area() as f64 / 8.0) as usize)
+    }
+
+    pub fn at_psnr(&self, target: f64) -> Job {
+        Job { target_psnr: Some(target), ..self.at(90.0).job() }
     }
 
     /// Legal settings, any format, layout and content, and sides of up to `most_side`.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use gsthtj2k::codec::encode::{Cap, Codestream, EncodePlan, Mode, Quantisation, Settings, Steps, Tune};
+use gsthtj2k::codec::encode::{Cap, EncodePlan, Mode, Quantisation, Settings, Steps, Tune};
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::engine::task::MAX_BATCH_PARTS;
-use gsthtj2k::engine::{Backend, Demand, Slot};
-use gsthtj2k::task::encode::{self, Batch, Encode, Part};
+use gsthtj2k::engine::{Backend, Demand, Slot, Task};
+use gsthtj2k::task::encode::{self, Batch, Encode, Encoded, Part};
 use gsthtj2k::task::pixels::Pixels;
 
 use super::frame::{Frame, Layout};
@@ -19,6 +19,8 @@ pub struct Job {
     pub steps: Arc<Steps>,
     /// It overrules `steps`.
     pub cap: Option<Cap>,
+    /// It overrules `steps`, and all of `cap` but its bytes.
+    pub target_psnr: Option<f64>,
     pub pixels: Arc<dyn Pixels>,
 }
 
@@ -28,7 +30,7 @@ impl Job {
         let plan =
             EncodePlan::new(picture.format, picture.size, settings, Mode::for_qfactor(qfactor).unwrap()).unwrap();
         let steps = Arc::new(Steps::new(&plan, qfactor, tune));
-        Job { plan: Arc::new(plan), steps, cap: None, pixels: Arc::new(Frame::new(picture, layout)) }
+        Job { plan: Arc::new(plan), steps, cap: None, target_psnr: None, pixels: Arc::new(Frame::new(picture, layout)) }
     }
 
     /// The frame cut into runs of up to `tiles` tiles: whole tile rows, or some tiles of one row.
@@ -43,7 +45,11 @@ impl Job {
     }
 
     pub fn input(&self) -> encode::Picture {
-        let quantisation = self.cap.map_or(Quantisation::Fixed(self.steps.clone()), Quantisation::Capped);
+        let quantisation = match (self.target_psnr, self.cap) {
+            (Some(target), cap) => Quantisation::Psnr { target, max_bytes: cap.map(|cap| cap.bytes) },
+            (None, Some(cap)) => Quantisation::Capped(cap),
+            (None, None) => Quantisation::Fixed(self.steps.clone()),
+        };
         encode::Picture { pixels: self.pixels.clone(), quantisation, profile_stages: false }
     }
 
@@ -66,9 +72,18 @@ impl Job {
     }
 
     pub fn encode_in_parts(&self, slot: &mut dyn Slot<Encode>, tiles_a_part: usize) -> Vec<u8> {
+        self.output_in_parts(slot, tiles_a_part).codestream.as_ref().to_vec()
+    }
+
+    /// As [`Job::encode`], with what the encoder has measured.
+    pub fn output(&self, backend: &dyn Backend<Encode>) -> Encoded {
+        self.output_in_parts(&mut *self.slot(backend), usize::MAX)
+    }
+
+    pub fn output_in_parts(&self, slot: &mut dyn Slot<Encode>, tiles_a_part: usize) -> Encoded {
         let parts = self.parts(tiles_a_part);
         let bodies = parts.chunks(MAX_BATCH_PARTS).flat_map(|parts| slot.run(&self.batch(parts)).unwrap().0);
-        Codestream::assemble(&self.plan, bodies.collect()).as_ref().to_vec()
+        Encode::join(&self.plan, &self.input(), bodies.collect())
     }
 }
 

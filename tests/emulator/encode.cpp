@@ -18,6 +18,8 @@ const Registration REGISTRATION({
     KERNEL(fetch_from_host),
     KERNEL(sample_blocks_narrow),
     KERNEL(sample_blocks_wide),
+    KERNEL(report_sums_narrow),
+    KERNEL(report_sums_wide),
     KERNEL(gather_packets),
     KERNEL(write_packet_headers),
     KERNEL(unpack_rows),

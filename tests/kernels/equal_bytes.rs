@@ -3,9 +3,9 @@
 use gsthtj2k::codec::FORMATS;
 use gsthtj2k::codec::encode::Codestream;
 use gsthtj2k::cpu::CpuBackend;
-use gsthtj2k::engine::{Backend, Cost, Demand};
+use gsthtj2k::engine::{Backend, Cost, Demand, Task};
 use gsthtj2k::metrics::Stage;
-use gsthtj2k::task::encode::{Batch, Encode};
+use gsthtj2k::task::encode::{Batch, Encode, Encoded};
 
 use crate::common::cases::{self, Case};
 use crate::common::encode::Job;
@@ -16,6 +16,13 @@ pub fn assert_same(ours: &[u8], expected: &[u8], what: impl std::fmt::Debug) {
     assert!(ours == expected, "{} bytes for {}, first unequal at {first:?}: {what:?}", ours.len(), expected.len());
 }
 
+/// The bytes, and all that the reports take from a back end.
+pub fn assert_same_output(ours: &Encoded, expected: &Encoded, what: impl std::fmt::Debug) {
+    assert_same(ours.codestream.as_ref(), expected.codestream.as_ref(), &what);
+    assert_eq!((ours.psnr, ours.is_capped), (expected.psnr, expected.is_capped), "{what:?}");
+    assert!(ours.thumbnail.0 == expected.thumbnail.0, "the thumbnails differ: {what:?}");
+}
+
 /// Encodes the jobs in one batch, and holds each against the CPU's bytes for it alone.
 pub fn check_batch(backend: &dyn Backend<Encode>, jobs: &[&Job]) -> Cost {
     let parts: Vec<_> = jobs.iter().flat_map(|job| job.parts(usize::MAX)).collect();
@@ -24,8 +31,8 @@ pub fn check_batch(backend: &dyn Backend<Encode>, jobs: &[&Job]) -> Cost {
     let encoded = slot.run(&jobs[0].batch(&parts)).unwrap();
     assert_eq!(encoded.0.len(), jobs.len());
     for (index, (job, body)) in jobs.iter().zip(encoded.0).enumerate() {
-        let (ours, what) = (Codestream::assemble(&job.plan, vec![body]), (job.plan.format.name, index));
-        assert_same(ours.as_ref(), &job.encode(&CpuBackend::new(1)), what);
+        let (ours, what) = (Encode::join(&job.plan, &job.input(), vec![body]), (job.plan.format.name, index));
+        assert_same_output(&ours, &job.output(&CpuBackend::new(1)), what);
     }
     encoded.1
 }
@@ -36,7 +43,7 @@ fn check(backend: &dyn Backend<Encode>, cases: impl IntoIterator<Item = Case>) {
     for case in cases {
         let job = case.job();
         let tiles_per_part = [usize::MAX, 1, 2, 5][case.seed as usize % 4].max(job.plan.tiles.len() / 40);
-        assert_same(&job.encode_in_parts(&mut *job.slot(backend), tiles_per_part), &job.encode(&cpu), &case);
+        assert_same_output(&job.output_in_parts(&mut *job.slot(backend), tiles_per_part), &job.output(&cpu), &case);
     }
 }
 

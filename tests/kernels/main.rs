@@ -49,5 +49,5 @@ on_both! {
         every_format, tiny_sizes, hard_inputs, random_cases, aligned_rows, large_packets, batches, profiled_stages,
     ],
     link: [unused_bits_stay_off_the_link, pinned_frames_need_no_staging],
-    rate_control: [random_caps, broadcast_caps, capped_and_fixed_in_one_batch],
+    rate_control: [random_caps, random_targets, sampled_errors, broadcast_caps, capped_and_fixed_in_one_batch],
 }

@@ -5,21 +5,18 @@
 use std::sync::Arc;
 
 use super::plan::EncodePlan;
-use super::rate::{Quantisation, StepSearch, Trial};
-use super::row_sample::RowSample;
+use super::rate::{Quantisation, StepSearch, Trial, TrialKind, TrialResult};
 use super::steps::Steps;
 
 pub struct BatchSearch<'a> {
     parts: Vec<StepSearch<'a>>,
 }
 
-/// The next trials of a batch, which are all of one kind.
+/// The next trials of a batch. Either all of them code, or none does.
 pub struct SearchRound {
     pub is_sampling: bool,
     /// For each part: its trial, or `None` if it has no work in this round.
     pub trials: Vec<Option<Trial>>,
-    /// For each part.
-    pub steps: Vec<Arc<Steps>>,
 }
 
 impl<'a> BatchSearch<'a> {
@@ -30,28 +27,20 @@ impl<'a> BatchSearch<'a> {
 
     /// All parts finish their sampling before any is coded, so that each GPU launch serves the whole batch.
     pub fn next_round(&self) -> Option<SearchRound> {
-        let is_sampling = self.parts.iter().filter_map(StepSearch::trial).map(|trial| trial != Trial::Code).max()?;
-        let trial = |part: &StepSearch| part.trial().filter(|&trial| (trial != Trial::Code) == is_sampling);
-        Some(SearchRound { is_sampling, trials: self.parts.iter().map(trial).collect(), steps: self.steps() })
+        let samples = |trial: &Trial| trial.kind != TrialKind::Code;
+        let is_sampling = self.parts.iter().filter_map(StepSearch::trial).map(samples).max()?;
+        let trial = |part: &StepSearch| part.trial().filter(|&trial| samples(trial) == is_sampling).cloned();
+        Some(SearchRound { is_sampling, trials: self.parts.iter().map(trial).collect() })
     }
 
-    /// Takes a round's results. The functions give them by a part's index, and are called only for its kind of trial.
-    pub fn record<'r>(
-        &mut self,
-        round: &SearchRound,
-        samples: impl Fn(usize) -> &'r [RowSample],
-        packet_lengths: impl Fn(usize) -> &'r [u32],
-    ) {
-        for (index, (part, trial)) in self.parts.iter_mut().zip(&round.trials).enumerate() {
-            match trial {
-                Some(Trial::Sample { .. }) => part.sampled(samples(index)),
-                Some(Trial::Code) => part.coded(packet_lengths(index)),
-                None => {}
-            }
+    /// Takes a round's results. `result` gets the index of each part that had a trial.
+    pub fn record<'r>(&mut self, round: &SearchRound, result: impl Fn(usize) -> TrialResult<'r>) {
+        for (index, part) in self.parts.iter_mut().enumerate().filter(|(index, _)| round.trials[*index].is_some()) {
+            part.record(&result(index));
         }
     }
 
-    /// Each part's steps. Once no round is left, they are those of its last coding.
+    /// Once no round is left, the steps of each part's last coding.
     pub fn steps(&self) -> Vec<Arc<Steps>> {
         self.parts.iter().map(|part| part.steps().clone()).collect()
     }

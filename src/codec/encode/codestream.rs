@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::error_sample::ErrorSums;
 use super::headers::{self, TilePartHeader};
 use super::plan::EncodePlan;
 use super::steps::Steps;
@@ -26,6 +27,10 @@ pub struct Body {
     pub packet_lengths: Vec<u32>,
     /// What the packets were quantised with.
     pub steps: Arc<Steps>,
+    /// For each of the plan's bands. All 0 if lossless.
+    pub errors: Vec<ErrorSums>,
+    /// The coefficients at those of the plan's thumbnail points that lie in these tiles.
+    pub thumbnail: Vec<i32>,
 }
 
 impl Body {

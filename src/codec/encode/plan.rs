@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use super::coding::Coding;
+use super::error_sample::ErrorSampling;
 use super::settings::Settings;
+use super::thumbnail::ThumbnailPoints;
 use crate::codec::format::{Colour, Component, Format};
-use crate::codec::geometry::{Rect, Size};
-use crate::codec::plan::{Packet, Plan, PlanError};
+use crate::codec::geometry::{Band, Rect, Size};
+use crate::codec::plan::{Block, Packet, Plan, PlanError};
 use crate::codec::syntax::{
     BlockStyle, CodingStyle, ComponentStyle, Image, ImageComponent, PerComponent, TILE_PART_HEADER_BYTES,
 };
@@ -75,6 +77,8 @@ pub struct EncodePlan {
     pub coding: Coding,
     pub mode: Mode,
     pub wavelet: Wavelet,
+    pub error_sampling: ErrorSampling,
+    pub thumbnail: ThumbnailPoints,
     plan: Plan,
 }
 
@@ -100,7 +104,24 @@ impl EncodePlan {
                 run[0].starts_tile_part = true;
             }
         }
-        Ok(EncodePlan { format, size, coding, mode, wavelet, plan })
+        let (error_sampling, thumbnail) = (ErrorSampling::default(), ThumbnailPoints::new(&plan));
+        let plan = EncodePlan { format, size, coding, mode, wavelet, error_sampling, thumbnail, plan };
+        Ok(EncodePlan { error_sampling: ErrorSampling::new(&plan), ..plan })
+    }
+
+    /// Each component's bands, from the lowest up.
+    pub fn bands(&self) -> impl Iterator<Item = (usize, Band)> {
+        let bands = |component| Band::all(self.coding.levels).map(move |band| (component, band));
+        (0..self.format.components.len()).flat_map(bands)
+    }
+
+    pub fn band_count(&self) -> usize {
+        self.format.components.len() * (3 * self.coding.levels as usize + 1)
+    }
+
+    /// The place of a block's band in [`EncodePlan::bands`].
+    pub fn band_index(&self, block: &Block) -> usize {
+        usize::from(block.component) * (3 * self.coding.levels as usize + 1) + block.band.index(self.coding.levels)
     }
 
     pub fn has_colour_transform(&self) -> bool {

@@ -6,8 +6,7 @@ pub fn first_sampled_row(block: usize, period: u32) -> u32 {
 }
 
 /// What the sampled quad rows of a code-block emit, each coded in the context of the row above it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RowSample {
     /// Of MagSgn and VLC, before stuffing.
     pub bits: u32,
@@ -24,8 +23,8 @@ const SINGLE_QUAD_MAX_BITS: u32 = 23;
 const MISSED_BITS_PER_ROW: u32 = 21;
 
 impl RowSample {
-    /// The estimated size of the plan's block `index`, which is `height` samples high.
-    pub(super) fn block_bits(self, index: usize, height: u32, period: u32) -> u64 {
+    /// The estimated size of the plan's block `index`, which is `height` samples high. The sampler kernel has the same rule.
+    pub fn block_bits(self, index: usize, height: u32, period: u32) -> u64 {
         if self.bits == 0 {
             return 0;
         }

@@ -2,7 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use super::plan::{EncodePlan, Precision};
+use super::plan::EncodePlan;
+use super::quantiser::Quantiser;
 use crate::codec::format::Colour;
 use crate::codec::geometry::{Band, Orientation, Size};
 use crate::codec::transform::Wavelet;
@@ -12,73 +13,6 @@ pub enum Tune {
     #[default]
     Visual,
     Psnr,
-}
-
-/// Turns the magnitudes of stored 9/7 coefficients into coded ones, in integers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Quantiser {
-    /// The step's reciprocal. It fills 16 bits at narrow precision and 32 at wide.
-    pub multiplier: u32,
-    /// Applied to the high half of the product.
-    pub shift: u32,
-    /// Taken off a magnitude before the division, in a quad of high activity: the step that the 1 stands for.
-    pub least_offset: u32,
-    /// The same in a quad with no activity. Among small values, rounding down saves more in bits than it adds in error.
-    pub most_offset: u32,
-    /// The dead zone's edge in a quad with no activity. At least 1, and at most the stored range.
-    pub widest_zero_bin: u32,
-    /// The dead zone's edge in a quad of high activity. At least 1.
-    pub narrowest_zero_bin: u32,
-}
-
-impl Quantiser {
-    /// Each eight units of a quad's activity narrow its dead zone by one.
-    pub const ZERO_BIN_SHIFT: u32 = 3;
-    /// Each 32 units of it lower its offset by one.
-    pub const OFFSET_SHIFT: u32 = 5;
-
-    /// The definition that both back ends follow. A quad's activity is the sum of its magnitudes, with 0 outside the block.
-    ///
-    /// An isolated small coefficient costs more bits than one among large neighbours, so the
-    /// dead zone narrows as the activity grows. A decoder's 1.5 steps are always outside it, which
-    /// keeps later generations unchanged. The activity may saturate at the precision's unsigned
-    /// maximum with the same result.
-    pub fn quad(&self, precision: Precision, magnitudes: [u32; 4]) -> [u32; 4] {
-        let activity: u32 = magnitudes.iter().sum();
-        let dead_zone =
-            self.widest_zero_bin.saturating_sub(activity >> Self::ZERO_BIN_SHIFT).max(self.narrowest_zero_bin);
-        let offset = self.most_offset.saturating_sub(activity >> Self::OFFSET_SHIFT).max(self.least_offset);
-        magnitudes.map(|magnitude| {
-            let product = u64::from(magnitude.saturating_sub(offset)) * u64::from(self.multiplier);
-            let high_half = (product >> (8 * precision.bytes())) as u32;
-            if magnitude < dead_zone { 0 } else { 1 + (high_half >> self.shift) }
-        })
-    }
-
-    /// Whether magnitudes of up to `peak` can be significant. No quad has a narrower dead zone than one of peaks.
-    pub fn may_pass(&self, precision: Precision, peak: u32) -> bool {
-        self.quad(precision, [peak; 4])[0] > 0
-    }
-
-    /// For a step of `step` stored units, which is at least 2, with a dead zone a little off its best width.
-    fn new(step: f64, dead_zone_scale: f64, precision: Precision) -> Quantiser {
-        let range = 1u32 << precision.range_bits();
-        let word = f64::from(8 * precision.bytes() as u32).exp2();
-        let shift = (step.ceil() as u32 - 1).ilog2();
-        let units = |steps: f64| ((steps * step).round() as u32).min(range);
-        let widest_zero_bin = units(1.33 * dead_zone_scale);
-        let max_narrowing = (2 * range - 1) >> Self::ZERO_BIN_SHIFT;
-        let rounding_down = ((0.28 * step) as u32).min((2 * range - 1) >> Self::OFFSET_SHIFT);
-        Quantiser {
-            multiplier: (word * f64::from(1u32 << shift) / step).round().min(word - 1.0) as u32,
-            shift,
-            least_offset: units(1.0),
-            most_offset: (units(1.0) + rounding_down).min(range),
-            widest_zero_bin,
-            narrowest_zero_bin: units(0.83 * dead_zone_scale).max(widest_zero_bin.saturating_sub(max_narrowing)),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +30,8 @@ pub struct BandStep {
 pub struct Steps {
     /// The step of a band of norm 1, in sample units. 0 if lossless.
     pub base_step: f64,
+    /// Whether a cap on the size has made them coarser than the quality that was wanted.
+    pub is_capped: bool,
     pub guard_bits: u32,
     /// B of the CAP marker. An MXF file has one, so it is the plan's wherever steps vary from picture to picture.
     pub magnitude_bound: u32,
@@ -142,35 +78,33 @@ impl Steps {
     ///
     /// A picture that is decoded and coded again at a nearby base step then mostly meets its old steps, and loses
     /// nothing. The bands' grids are staggered, so that the size never jumps by more than one band's share.
-    pub(in crate::codec) fn on_ladders(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
+    pub(in crate::codec) fn on_grid(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
-        // Fewer steps to an octave are more stable over generations, and lose a little more in the first.
-        let per_octave = if tune == Tune::Psnr { 8.0 } else { 6.0 };
         let step = |component: usize, band: Band| {
-            let stagger = GOLDEN_RATIO * (3 * band.index(plan.coding.levels) + component) as f64;
-            let wanted = quality.step(plan, component, band);
-            let place = wanted.log2() * per_octave + stagger;
-            let excess = ((place - place.round()) / per_octave).exp2();
-            signalled(plan, band, wanted / excess, excess.powf(DEAD_ZONE_POWER))
+            let place = quality.grid_place(plan, component, band);
+            let excess = ((place - place.round()) / quality.grid_steps_per_octave()).exp2();
+            signalled(plan, band, quality.step(plan, component, band) / excess, excess.powf(DEAD_ZONE_POWER))
         };
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
 
+    /// Where each band's step lies on its grid, in the order of [`Steps::bands`]. The grid's steps are whole numbers.
+    pub(super) fn grid_places(plan: &EncodePlan, base_step: f64, tune: Tune) -> impl Iterator<Item = f64> {
+        let quality = Quality::new(base_step, tune, plan.format.depth);
+        plan.bands().map(move |(component, band)| quality.grid_place(plan, component, band))
+    }
+
     /// Codes nothing at all, under the shortest header: the last resort of rate control.
     pub(in crate::codec) fn blank(plan: &EncodePlan) -> Steps {
-        let range = 1 << plan.precision().range_bits();
-        let step = |_, band| {
-            let step = signalled(plan, band, f64::MAX, 1.0);
-            let quantiser = Quantiser {
-                least_offset: range,
-                most_offset: range,
-                widest_zero_bin: range,
-                narrowest_zero_bin: range,
-                ..step.quantiser
-            };
-            BandStep { quantiser, ..step }
-        };
-        Steps { base_step: f64::from(range), ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
+        let quantiser = Quantiser::blank(plan.precision());
+        let step = |_, band| BandStep { quantiser, ..signalled(plan, band, f64::MAX, 1.0) };
+        let base_step = f64::from(1u32 << plan.precision().range_bits());
+        Steps { base_step, is_capped: true, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
+    }
+
+    /// In the order of [`EncodePlan::bands`].
+    pub fn bands(&self) -> impl Iterator<Item = &BandStep> {
+        self.components.iter().flatten()
     }
 
     pub fn band(&self, component: usize, band: Band) -> &BandStep {
@@ -181,7 +115,7 @@ impl Steps {
     fn for_each_band(plan: &EncodePlan, guard_bits: u32, step: impl Fn(usize, Band) -> BandStep) -> Steps {
         let bands = |component| Band::all(plan.coding.levels).map(|band| step(component, band)).collect();
         let components = (0..plan.format.components.len()).map(bands).collect();
-        Steps { base_step: 0.0, guard_bits, magnitude_bound: plan.magnitude_bound(), components }
+        Steps { base_step: 0.0, is_capped: false, guard_bits, magnitude_bound: plan.magnitude_bound(), components }
     }
 }
 
@@ -225,6 +159,16 @@ impl Quality {
         Quality { base_step, weight_power, tune }
     }
 
+    /// Fewer steps to an octave are more stable over generations, and lose a little more in the first.
+    fn grid_steps_per_octave(&self) -> f64 {
+        if self.tune == Tune::Psnr { 8.0 } else { 6.0 }
+    }
+
+    fn grid_place(&self, plan: &EncodePlan, component: usize, band: Band) -> f64 {
+        let stagger = GOLDEN_RATIO * (3 * band.index(plan.coding.levels) + component) as f64;
+        self.step(plan, component, band).log2() * self.grid_steps_per_octave() + stagger
+    }
+
     fn step(&self, plan: &EncodePlan, component: usize, band: Band) -> f64 {
         // Alpha is weighted as luma is.
         let channel = component % 3;
@@ -242,7 +186,7 @@ impl Quality {
 const COLOUR_NORMS: [f64; 3] = [1.0, 1.8051 / 1.7321, 1.5734 / 1.7321];
 
 /// How strongly an error in a band reaches the picture.
-fn band_norm(band: Band) -> f64 {
+pub(super) fn band_norm(band: Band) -> f64 {
     const LOW: [f64; 7] = [1.0, 1.4021, 2.0304, 2.9012, 4.1153, 5.8245, 8.2388];
     const HIGH: [f64; 7] = [1.0, 0.7213, 0.9835, 1.4420, 2.0738, 2.9473, 4.1736];
     let listed = band.level.min(6);

@@ -2,6 +2,7 @@
 
 mod coder;
 mod lifting;
+mod measurements;
 mod packets;
 mod patch_encoder;
 mod segments;

@@ -26,7 +26,7 @@ pub struct Packetiser<'a> {
 }
 
 impl Packetiser<'_> {
-    /// A body for each part that has `steps`.
+    /// A body for each part that has `steps`, without its errors and its thumbnail.
     pub fn bodies<'s>(
         &self,
         batch: &Batch,
@@ -77,7 +77,13 @@ impl Packetiser<'_> {
         let (headroom, bytes) = (Body::headroom(plan), pieces.iter().map(|piece| piece.len()).sum::<usize>());
         let mut storage = self.output_pool.take(headroom + bytes + Body::TAILROOM)?;
         self.concatenate(&pieces, &mut storage.as_mut()[headroom..]);
-        Ok(Body { storage: Box::new(storage), packet_lengths, steps: steps.clone() })
+        Ok(Body {
+            storage: Box::new(storage),
+            packet_lengths,
+            steps: steps.clone(),
+            errors: Vec::new(),
+            thumbnail: Vec::new(),
+        })
     }
 
     fn concatenate(&self, mut pieces: &[&[u8]], mut out: &mut [u8]) {

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use bytemuck::Zeroable;
 use fearless_simd::Level;
 
-use super::coder::{BlockCoder, BlockSamples};
+use super::coder::{BlockCoder, BlockSamples, Lossy, SampledQuads};
+use super::measurements::Measurements;
 use super::segments::Segments;
 use super::source::PatchInput;
 use super::stored_blocks::StoredBlocks;
@@ -58,16 +59,25 @@ pub struct PatchEncoder<'a> {
 pub struct WorkerOutput {
     pub segments: Segments,
     pub stored: StoredBlocks,
+    /// For each part, once the worker has started.
+    pub measured: Vec<Measurements>,
     pub times: StageTimes,
     pub sampling: Duration,
     pub started: Option<Instant>,
+}
+
+impl WorkerOutput {
+    pub fn start(&mut self, batch: &Batch) {
+        self.started.get_or_insert_with(Instant::now);
+        self.measured.resize_with(batch.parts.len(), || Measurements::new(&batch.plan));
+    }
 }
 
 impl Work for PatchEncoder<'_> {
     type Output = WorkerOutput;
 
     fn run(&self, queue: &mut Queue<Self>, output: &mut WorkerOutput) -> Result<(), Error> {
-        output.started.get_or_insert_with(Instant::now);
+        output.start(self.batch);
         let run = match (self.batch.plan.wavelet, self.batch.plan.precision()) {
             (Wavelet::Reversible, Precision::Narrow) => Self::run_patches::<Reversible<i16>>,
             (Wavelet::Reversible, Precision::Wide) => Self::run_patches::<Reversible<i32>>,
@@ -83,7 +93,7 @@ impl PatchEncoder<'_> {
         &self,
         queue: &mut Queue<Self>,
         scratch: &mut Scratch,
-        WorkerOutput { segments, stored, times, .. }: &mut WorkerOutput,
+        WorkerOutput { segments, stored, measured, times, .. }: &mut WorkerOutput,
     ) -> Result<(), Error> {
         let clock = &mut StageClock::start(self.batch.profile_stages, times);
         let plan = &self.batch.plan;
@@ -105,13 +115,20 @@ impl PatchEncoder<'_> {
             for bands in bands.chunk_by(|a, b| a.component == b.component) {
                 let id = PatchId { component: bands[0].component, ..id };
                 for (index, samples) in self.blocks::<F::Stored>(id, bands) {
+                    let block = &plan.blocks[index];
+                    if block.component == 0 && block.band.orientation == Orientation::LL {
+                        measured[part].add_thumbnail(plan, index, samples);
+                    }
                     let Some(steps) = &self.steps[part] else {
                         stored.add(self.level, self.segment_pool, (part, index), samples)?;
                         continue;
                     };
-                    let quantiser = (plan.wavelet == Wavelet::Irreversible)
-                        .then(|| &steps.band(id.component.into(), plan.blocks[index].band).quantiser);
-                    let code = |out: &mut [u8]| scratch.coder.code(self.level, samples, quantiser, out, clock);
+                    let lossy = (plan.wavelet == Wavelet::Irreversible).then(|| Lossy {
+                        quantiser: &steps.band(id.component.into(), block.band).quantiser,
+                        sampled: SampledQuads { sampling: &plan.error_sampling, index },
+                        errors: &mut measured[part].errors[plan.band_index(block)],
+                    });
+                    let code = |out: &mut [u8]| scratch.coder.code(self.level, samples, lossy, out, clock);
                     segments.add(self.segment_pool, part, index, code)?;
                 }
             }

@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::measurements::Measurements;
 use super::packets::Packetiser;
 use super::patch_encoder::{PatchEncoder, WorkerOutput};
 use super::trials::Trials;
-use crate::codec::encode::{BatchSearch, Body, Steps, Trial};
+use crate::codec::encode::{BatchSearch, Body, Steps, TrialKind, TrialResult};
 use crate::cpu::backend::{Shared, Workers};
 use crate::cpu::buffers::BufferPool;
 use crate::cpu::patches::Patches;
@@ -63,7 +64,7 @@ impl Slot<Encode> for CpuSlot {
         let encoder =
             PatchEncoder { level, batch, patches, pictures: &pictures, steps: &steps, band_pool, segment_pool };
         let transformed = schedule::run(workers, patches, batch.parts.iter().map(|part| part.tiles.clone()), &encoder)?;
-        progress.add(&steps, &transformed)?;
+        let measured = progress.add(&steps, &transformed)?;
         if steps.iter().any(Option::is_none) {
             progress.search(&Trials::new(workers, batch, segment_pool, &transformed))?;
         }
@@ -80,7 +81,9 @@ impl Slot<Encode> for CpuSlot {
             host: HostTimes { staging: submit - called, waiting: end - submit - packetising, ..HostTimes::default() },
             ..Cost::new(submit)
         };
-        Ok((bodies.into_iter().flatten().collect(), cost))
+        let with_thumbnail =
+            |(body, measured): (Body, Measurements)| Body { thumbnail: measured.into_thumbnail(), ..body };
+        Ok((bodies.into_iter().flatten().zip(measured).map(with_thumbnail).collect(), cost))
     }
 }
 
@@ -98,34 +101,44 @@ impl<'a> Progress<'a> {
     }
 
     /// Adds a round's times, and packetises the parts that it has coded: those that have `steps`.
-    fn add(&mut self, steps: &[Option<Arc<Steps>>], round: &[WorkerOutput]) -> Result<(), Error> {
+    /// Gives what it has measured of each part.
+    fn add(&mut self, steps: &[Option<Arc<Steps>>], round: &[WorkerOutput]) -> Result<Vec<Measurements>, Error> {
+        let mut measured: Vec<_> = steps.iter().map(|_| Measurements::new(&self.batch.plan)).collect();
         for coded in round {
             Stage::ALL.into_iter().for_each(|stage| self.stages[stage] += coded.times[stage]);
             self.sampling += coded.sampling;
+            measured.iter_mut().zip(&coded.measured).for_each(|(all, own)| all.add(own));
         }
         if steps.iter().any(Option::is_some) {
             let began = Instant::now();
             let bodies = self.packetiser.bodies(self.batch, steps, round.iter().map(|coded| &coded.segments))?;
-            self.bodies.iter_mut().zip(bodies).for_each(|(last, new)| *last = new.or(last.take()));
+            for ((last, new), measured) in self.bodies.iter_mut().zip(bodies).zip(&measured) {
+                *last = new.map(|body| Body { errors: measured.errors.clone(), ..body }).or(last.take());
+            }
             self.packetising += began.elapsed();
         }
-        Ok(())
+        Ok(measured)
     }
 
-    /// Runs the rate search until each capped part has its body. The other parts already have theirs.
+    /// Runs the rate search until each part without fixed steps has its body. The other parts already have theirs.
     fn search(&mut self, trials: &Trials) -> Result<(), Error> {
         let parts = &self.batch.parts;
         let mut search = BatchSearch::new(&self.batch.plan, parts.iter().map(|part| &part.quantisation));
-        let mut samples = vec![Vec::new(); parts.len()];
         while let Some(round) = search.next_round() {
-            let is_coded =
-                |part: usize| round.trials[part] == Some(Trial::Code) && parts[part].quantisation.fixed().is_none();
-            let steps: Vec<_> =
-                (0..parts.len()).map(|part| is_coded(part).then(|| round.steps[part].clone())).collect();
-            self.add(&steps, &trials.run(&round, &mut samples)?)?;
+            let coded_steps = round.trials.iter().zip(parts).map(|(trial, part)| {
+                let is_new = part.quantisation.fixed().is_none();
+                trial
+                    .as_ref()
+                    .filter(|trial| is_new && trial.kind == TrialKind::Code)
+                    .map(|trial| trial.steps[0].clone())
+            });
+            let measured = self.add(&coded_steps.collect::<Vec<_>>(), &trials.run(&round)?)?;
             let began = Instant::now();
-            let packet_lengths = |part: usize| self.bodies[part].as_ref().map_or(&[][..], |body| &body.packet_lengths);
-            search.record(&round, |part| &samples[part], packet_lengths);
+            search.record(&round, |part| TrialResult {
+                bits: measured[part].bits,
+                errors: &measured[part].errors,
+                packet_lengths: self.bodies[part].as_ref().map_or(&[], |body| &body.packet_lengths),
+            });
             self.sampling += began.elapsed();
         }
         Ok(())

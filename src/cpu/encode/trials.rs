@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use super::coder::{self, BlockCoder, SampledRows};
+use super::coder::{BlockCoder, Lossy, QuadRows, SampledQuads, SampledRows};
 use super::patch_encoder::{SCRATCH, WorkerOutput};
 use super::stored_blocks::StoredBlock;
-use crate::codec::encode::{Precision, RowSample, SearchRound, Steps, Trial};
+use crate::codec::encode::{Precision, Quantiser, SearchRound, Trial, TrialKind};
 use crate::codec::plan::Block;
 use crate::cpu::backend::Workers;
 use crate::cpu::buffers::BufferPool;
@@ -22,11 +22,17 @@ const SAMPLES_PER_RUN: usize = 1 << 17;
 
 struct Run<'a> {
     part: usize,
-    trial: Trial,
-    steps: &'a Steps,
+    trial: &'a Trial,
     first_block: usize,
     blocks: &'a [StoredBlock<'a>],
-    samples: &'a mut [RowSample],
+}
+
+/// A block that a trial works on.
+struct Read<'a, C> {
+    index: usize,
+    rows: QuadRows<'a, C>,
+    /// Whether the trial is to size or code it. Otherwise it only adds errors.
+    may_emit: bool,
 }
 
 pub struct Trials<'a> {
@@ -52,23 +58,15 @@ impl<'a> Trials<'a> {
         Trials { workers, batch, segment_pool, blocks }
     }
 
-    /// Returns what each worker has coded. A sampling round fills `samples`, which has an entry for each part.
-    pub fn run(&self, round: &SearchRound, samples: &mut [Vec<RowSample>]) -> Result<Vec<WorkerOutput>, Error> {
+    /// Returns what each worker has coded and measured.
+    pub fn run(&self, round: &SearchRound) -> Result<Vec<WorkerOutput>, Error> {
         let plan = &self.batch.plan;
         let length = (SAMPLES_PER_RUN * plan.blocks.len()).div_ceil(plan.samples_of(&(0..plan.tiles.len())));
         let mut runs = Vec::new();
-        for (part, (blocks, samples)) in self.blocks.iter().zip(samples).enumerate() {
-            let (Some(trial), steps) = (round.trials[part], &*round.steps[part]) else { continue };
-            samples.resize(blocks.len(), RowSample::default());
-            let own = blocks.chunks(length).zip(samples.chunks_mut(length)).zip((0..).step_by(length));
-            runs.extend(own.map(|((blocks, samples), first_block)| Run {
-                part,
-                trial,
-                steps,
-                first_block,
-                blocks,
-                samples,
-            }));
+        for (part, (blocks, trial)) in self.blocks.iter().zip(&round.trials).enumerate() {
+            let Some(trial) = trial else { continue };
+            let own = blocks.chunks(length).zip((0..).step_by(length));
+            runs.extend(own.map(|(blocks, first_block)| Run { part, trial, first_block, blocks }));
         }
         self.workers.share_out(runs, |runs| self.work(runs))
     }
@@ -79,6 +77,7 @@ impl<'a> Trials<'a> {
             Precision::Wide => Self::try_run::<i32>,
         };
         let mut coded = WorkerOutput::default();
+        coded.start(self.batch);
         SCRATCH
             .with_borrow_mut(|scratch| runs.try_for_each(|run| try_run(self, run, &mut scratch.coder, &mut coded)))?;
         Ok(coded)
@@ -86,32 +85,68 @@ impl<'a> Trials<'a> {
 
     fn try_run<C: Coefficient>(&self, run: Run, coder: &mut BlockCoder, coded: &mut WorkerOutput) -> Result<(), Error> {
         let clock = &mut StageClock::start(self.batch.profile_stages, &mut coded.times);
-        let mut reads = (run.first_block..).zip(run.blocks).map(|(index, stored)| {
-            let Block { area, component, band } = self.batch.plan.blocks[index];
-            let quantiser = &run.steps.band(component.into(), band).quantiser;
-            let rows = SampledRows::of_trial(run.trial, index);
-            let may_emit =
-                rows.is_none_or(|rows| 2 * rows.first < area.height()) && quantiser.may_pass(C::PRECISION, stored.peak);
-            let block = may_emit.then(|| stored.rows::<C>(area.size()));
-            block.iter().for_each(|block| coder::prefetch_rows(*block, rows));
-            (index, area.size(), block, quantiser, rows)
-        });
+        let (plan, level, measured) = (&self.batch.plan, self.workers.level, &mut coded.measured[run.part]);
+        let reads = (run.first_block..).zip(run.blocks);
+        let mut reads = reads.filter_map(|(index, stored)| self.read::<C>(run.trial, index, stored));
         // Reading one block ahead gives its coefficients the time to reach the cache.
         let mut next = reads.next();
-        for sample in run.samples {
-            let Some((index, size, block, quantiser, rows)) = std::mem::replace(&mut next, reads.next()) else { break };
-            if let Some(rows) = rows {
-                let emitted = block.and_then(|block| coder.sample(self.workers.level, block, quantiser, rows));
-                *sample = emitted.unwrap_or_else(|| rows.of_empty(size));
-            } else if let Some(block) = block {
-                let code = |out: &mut [u8]| coder.code_gathered(self.workers.level, block, quantiser, out, clock);
+        while let Some(Read { index, rows, may_emit }) = std::mem::replace(&mut next, reads.next()) {
+            let block = &plan.blocks[index];
+            if let TrialKind::Size { period } = run.trial.kind {
+                let samples =
+                    coder.sample(level, rows, self.quantisers(run.trial, index), SampledRows::new(index, period));
+                for (bits, sample) in measured.bits.iter_mut().zip(samples) {
+                    *bits += sample.block_bits(index, block.area.height(), period);
+                }
+                continue;
+            }
+            let quantiser = &run.trial.steps[0].band(block.component.into(), block.band).quantiser;
+            if may_emit {
+                let code = |out: &mut [u8]| coder.code_gathered(level, rows, quantiser, out, clock);
                 coded.segments.add(self.segment_pool, run.part, index, code)?;
             }
+            let sampled = SampledQuads { sampling: &plan.error_sampling, index };
+            coder.add_errors(
+                level,
+                rows,
+                Lossy { quantiser, sampled, errors: &mut measured.errors[plan.band_index(block)] },
+            );
         }
-        match run.trial {
-            Trial::Sample { .. } => coded.sampling += clock.split(),
-            Trial::Code => clock.lap(Stage::HtEncode),
+        match run.trial.kind {
+            TrialKind::Code => clock.lap(Stage::HtEncode),
+            _ => coded.sampling += clock.split(),
         }
         Ok(())
+    }
+
+    /// The quantiser of the plan's block `index` in each of a trial's sets of steps.
+    fn quantisers<'t>(&self, trial: &'t Trial, index: usize) -> impl Iterator<Item = &'t Quantiser> {
+        let Block { component, band, .. } = self.batch.plan.blocks[index];
+        trial.steps.iter().map(move |steps| &steps.band(component.into(), band).quantiser)
+    }
+
+    /// Prefetches what a trial reads of a block. `None` if that is nothing.
+    fn read<'b, C: Coefficient>(&self, trial: &Trial, index: usize, stored: &StoredBlock<'b>) -> Option<Read<'b, C>> {
+        let (plan, size) = (&self.batch.plan, self.batch.plan.blocks[index].area.size());
+        let rows = stored.rows::<C>(size);
+        let may_emit = || self.quantisers(trial, index).any(|quantiser| quantiser.may_pass(C::PRECISION, stored.peak));
+        let may_emit = match trial.kind {
+            _ if stored.peak == 0 => return None,
+            TrialKind::Size { period } => {
+                let sampled =
+                    Some(SampledRows::new(index, period)).filter(|rows| 2 * rows.first < size.height && may_emit())?;
+                sampled.runs(rows.shape).for_each(|run| rows.prefetch_rows(run));
+                true
+            }
+            TrialKind::Code if may_emit() => {
+                rows.prefetch_rows(0..rows.shape.rows());
+                true
+            }
+            _ => {
+                SampledQuads { sampling: &plan.error_sampling, index }.prefetch(rows);
+                false
+            }
+        };
+        Some(Read { index, rows, may_emit })
     }
 }

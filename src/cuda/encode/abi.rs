@@ -5,7 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::codec::MAX_COMPONENTS;
-use crate::codec::encode::{Quantiser, RowSample};
+use crate::codec::encode::{ErrorSums, MAX_TRIAL_STEPS, Quantiser};
 use crate::cuda::{UNIT, assert_sizes};
 
 pub const WARP: u32 = 32;
@@ -139,22 +139,41 @@ pub struct Part {
     pub scratch: u64,
     /// The part's packets, from its first.
     pub output: u64,
+    /// `band_count` entries for each set of steps.
     pub bands: u64,
     pub segment_lengths: u64,
     /// Of each block in its packet's body, as a `u32`.
     pub segment_offsets: u64,
     pub packet_places: u64,
-    /// Host memory for the lengths of the part's packets, from its first, or for the samples of its blocks.
-    pub report: u64,
+    /// A round's `Sizes`, and then its `ErrorSums` for each band. They start at 0.
+    pub sums: u64,
+    /// Host memory for a copy of the sums, for the thumbnail, and for the lengths of the part's packets, from its first.
+    pub sums_report: u64,
+    pub thumbnail_report: u64,
+    pub lengths_report: u64,
     pub first_tile: u32,
     pub tiles: u32,
     pub first_block: u32,
     pub blocks: u32,
     pub first_packet: u32,
     pub packets: u32,
-    /// For a trial of rate control.
+    pub first_point: u32,
+    /// The thumbnail's points to report.
+    pub points: u32,
+    pub band_count: u32,
+    /// For a trial of the size: its period, which is 0 in a trial of the errors, and its sets of steps.
     pub sampling_period: u32,
-    pub padding: u32,
+    pub step_sets: u32,
+    pub error_period: u32,
+    pub padding: [u32; 2],
+}
+
+/// The estimated bits of a part's blocks, with each set of steps.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Sizes {
+    pub bits: [u64; MAX_TRIAL_STEPS],
+    pub padding: u64,
 }
 
 /// Every kernel's first parameter: the address of each table.
@@ -171,6 +190,8 @@ pub struct Tables {
     pub codewords: u64,
     pub residuals: u64,
     pub mel: u64,
+    /// The offset of each point's coefficient in bytes, as a `u64`.
+    pub thumbnail: u64,
     pub cycles: u64,
 }
 
@@ -202,5 +223,5 @@ pub struct CoderLaunch {
     pub ring_entries: u32,
 }
 
-assert_sizes!(Channel = 48, Source = 304, Level = 96, Block = 32, Grid = 20, Packet = 32, Band = 28, Part = 144);
-assert_sizes!(Tables = 80, Cycles = 40, RowSample = 8, WaveletLaunch = 20, CoderLaunch = 4);
+assert_sizes!(Channel = 48, Source = 304, Level = 96, Block = 32, Grid = 20, Packet = 32, Band = 40, Part = 192);
+assert_sizes!(Tables = 88, Cycles = 40, Sizes = 32, ErrorSums = 48, WaveletLaunch = 20, CoderLaunch = 4);

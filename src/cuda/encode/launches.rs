@@ -12,6 +12,7 @@ use crate::cuda::timeline::Mark;
 const SHARED_BYTES: u32 = 48 << 10;
 const CODER_WARPS: u32 = 4;
 const GATHER_WARPS: u32 = 4;
+const REPORT_THREADS: u32 = 256;
 /// Tall strips read fewer rows twice, and short ones make more warps. This many for each multiprocessor are enough.
 const WAVELET_WARPS: u32 = 16;
 const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=32;
@@ -92,17 +93,25 @@ impl Launches<'_> {
         self.launch(kernel, Shape { shared_bytes, ..shape }, &abi::CoderLaunch { ring_entries });
     }
 
-    /// Reports a sample of each block to the host.
+    /// Copies the round's sums to the host, and the thumbnail.
+    fn report(&mut self) {
+        let shape = self.grid_over(self.max_over_parts(|part| part.points), REPORT_THREADS, REPORT_THREADS);
+        self.launch(self.kernels.report_sums, shape, &());
+    }
+
+    /// Reports the size or the errors of a sample of the blocks' quads to the host.
     pub fn sample(&mut self) {
         self.warp_per_block(self.kernels.sample_blocks, 0);
+        self.report();
         self.mark(SAMPLED);
     }
 
-    /// Codes the blocks and the packet headers, and reports the packets' lengths to the host.
+    /// Codes the blocks and the packet headers, and reports the errors and the packets' lengths to the host.
     pub fn code(&mut self, then_gathers: bool) {
         let threads_for = |items: u32| items.next_multiple_of(WARP).clamp(WARP, MAX_HEADER_THREADS);
         let (kernels, packets) = (self.kernels, self.max_over_parts(|part| part.packets));
         self.warp_per_block(kernels.code_blocks, CODER_BUFFER_BYTES);
+        self.report();
         self.mark(CODED);
         let headers = self.grid_over(packets, 1, threads_for(self.program.layout.max_blocks_per_packet));
         self.launch(kernels.write_packet_headers, headers, &());

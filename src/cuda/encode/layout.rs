@@ -37,6 +37,7 @@ pub struct Entries {
     pub blocks: Vec<abi::Block>,
     pub grids: Vec<abi::Grid>,
     pub packets: Vec<abi::Packet>,
+    pub thumbnail: Vec<u64>,
 }
 
 /// What the host needs to size a batch's memory and launches.
@@ -64,6 +65,11 @@ impl Layout {
             builder.end.coefficients = builder.end.coefficients.next_multiple_of(TILE_ALIGNMENT);
             tile_starts.push(builder.end);
         }
+        let offsets = plan.thumbnail.0.iter().map(|point| {
+            let abi::Block { coefficients, stride, .. } = builder.entries.blocks[point.block];
+            coefficients + u64::from(point.y) * u64::from(stride) + u64::from(point.x) * plan.precision().bytes() as u64
+        });
+        builder.entries.thumbnail = offsets.collect();
         let layout = Layout {
             tile_starts,
             level_shapes: builder.level_shapes,
@@ -185,11 +191,6 @@ impl Builder<'_> {
         }
     }
 
-    fn band_entry(&self, block: &Block) -> u16 {
-        let levels = self.plan.coding.levels;
-        (usize::from(block.component) * (3 * levels as usize + 1) + block.band.index(levels)) as u16
-    }
-
     fn add_packet(&mut self, packet: &Packet, tile_first_level: usize) {
         let mut nodes = 0;
         for grid in &self.plan.grids[packet.grids.clone()] {
@@ -198,7 +199,7 @@ impl Builder<'_> {
                 across: grid.size.width,
                 down: grid.size.height,
                 first_node: nodes,
-                band: self.band_entry(&self.plan.blocks[grid.first_block]).into(),
+                band: self.plan.band_index(&self.plan.blocks[grid.first_block]) as u32,
             });
             nodes += tag_tree_nodes(grid.size);
         }
@@ -244,7 +245,7 @@ impl Builder<'_> {
             stride: level.stride,
             width: size.width as u16,
             height: size.height as u16,
-            band: self.band_entry(block),
+            band: self.plan.band_index(block) as u16,
             vlc: vlc as u16,
             mel: mel as u16,
             padding: 0,

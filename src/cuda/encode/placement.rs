@@ -18,10 +18,11 @@ impl Arena {
         self.take(entries.len() as u64 * entry_bytes).wrapping_sub(entries.start as u64 * entry_bytes)
     }
 
-    /// A part's working memory. Its input, bands and report are left for the caller to fill in.
+    /// A part's working memory. Its input, bands, sums and reports are left for the caller to fill in.
     fn take_part(&mut self, plan: &EncodePlan, layout: &Layout, tiles: &Range<usize>) -> abi::Part {
         let (start, size) = layout.span(tiles);
         let (blocks, packets) = (plan.blocks_of(tiles), plan.packets_of(tiles));
+        let points = plan.thumbnail.of_blocks(blocks.clone());
         // The packets overwrite the coefficients, which have been coded by then.
         let shared = self.take(size.coefficients.max(size.output));
         abi::Part {
@@ -37,6 +38,10 @@ impl Arena {
             blocks: blocks.len() as u32,
             first_packet: packets.start as u32,
             packets: packets.len() as u32,
+            first_point: points.start as u32,
+            points: points.len() as u32,
+            band_count: plan.band_count() as u32,
+            error_period: plan.error_sampling.period,
             ..abi::Part::default()
         }
     }
@@ -99,7 +104,7 @@ impl Placement {
         Ok((Placement { params, parts, bytes: arena.end as usize }, inputs))
     }
 
-    /// The parts in a workspace whose memory starts at `base`, but for their bands and reports.
+    /// The parts in a workspace whose memory starts at `base`, but for their bands, sums and reports.
     pub fn parts_at(&self, base: u64) -> Vec<abi::Part> {
         let relocate = |&(mut part, is_uploaded): &(abi::Part, bool)| {
             let abi::Part {

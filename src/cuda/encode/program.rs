@@ -28,6 +28,7 @@ pub struct Kernels {
     pub write_packet_headers: Kernel,
     pub place_packets: Kernel,
     pub gather_packets: Kernel,
+    pub report_sums: Kernel,
 }
 
 pub struct Program {
@@ -56,9 +57,10 @@ impl Program {
             bytes.push(&codes::codewords()),
             bytes.push(&codes::residuals()),
             bytes.push(&codes::mel()),
+            bytes.push(&entries.thumbnail),
         ];
         let table_memory = device.tables(bytes)?;
-        let [sources, levels, blocks, grids, packets, codewords, residuals, mel] =
+        let [sources, levels, blocks, grids, packets, codewords, residuals, mel, thumbnail] =
             offsets.map(|offset| table_memory.memory.address() + offset);
         let (tile, tiles) = (placement::tile_size(&plan, &layout), demand.batch_tiles);
         let size = WorkspaceSize { memory: tile.memory * tiles, params: tile.params * tiles };
@@ -74,6 +76,7 @@ impl Program {
                 codewords,
                 residuals,
                 mel,
+                thumbnail,
                 parts: 0,
                 cycles: 0,
             },
@@ -110,6 +113,7 @@ impl Kernels {
             write_packet_headers: module.kernel("write_packet_headers")?,
             place_packets: module.kernel("place_packets")?,
             gather_packets: module.kernel("gather_packets")?,
+            report_sums: module.kernel(&format!("report_sums_{precision}"))?,
         })
     }
 }

@@ -9,7 +9,7 @@ use super::abi::{self, CYCLES_BYTES, Cycles};
 use super::launches::{self, Launches};
 use super::placement::Placement;
 use super::program::{Kernels, Program};
-use crate::codec::encode::{BatchSearch, Body, Steps, Trial};
+use crate::codec::encode::{BatchSearch, Body, Steps, Trial, TrialKind};
 use crate::codec::plan::Packet;
 use crate::cuda::Result;
 use crate::cuda::job::{Job, Round};
@@ -49,50 +49,48 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
     let mut is_first = true;
     let mut search = BatchSearch::new(&batch.plan, batch.parts.iter().map(|part| &part.quantisation));
     while let Some(next) = search.next_round() {
-        let round = run.describe(&next.trials, &next.steps, |launches| {
+        let round = run.describe(&next.trials, |launches| {
             if std::mem::take(&mut is_first) {
                 launches.transform(batch.profile_stages);
             }
             if next.is_sampling { launches.sample() } else { launches.code(has_fixed_steps) }
         });
         run.execute(Round { inputs: std::mem::take(&mut inputs), ..round })?;
-        let (params, bytes, parts) = (&run.placement.params, &*run.job.params(), &run.parts);
-        let samples = |part: usize| params.report(bytes, part, parts[part].blocks);
-        search.record(&next, samples, |part| params.report(bytes, part, parts[part].packets));
+        let (params, bytes) = (&run.placement.params, &*run.job.params());
+        search.record(&next, |part| params.result(bytes, part));
     }
-    let (steps, every_part) = (search.steps(), vec![Some(Trial::Code); batch.parts.len()]);
+    let steps = search.steps();
+    let last_coding = |steps: &Arc<Steps>| Some(Trial { kind: TrialKind::Code, steps: vec![steps.clone()] });
     let last = if has_fixed_steps {
         Round::default()
     } else {
-        run.describe(&every_part, &steps, |launches| launches.gather())
+        run.describe(&steps.iter().map(last_coding).collect::<Vec<_>>(), |launches| launches.gather())
     };
     Ok((run.download(last, steps)?, run.cost()))
 }
 
 impl Run<'_> {
     /// Writes a round's description into the params, and returns the round.
-    fn describe(
-        &mut self,
-        trials: &[Option<Trial>],
-        steps: &[Arc<Steps>],
-        add: impl FnOnce(&mut Launches),
-    ) -> Round<'static> {
+    fn describe(&mut self, trials: &[Option<Trial>], add: impl FnOnce(&mut Launches)) -> Round<'static> {
         let (mut parts, params) = (self.parts.clone(), &self.placement.params);
         for (part, trial) in parts.iter_mut().zip(trials) {
-            match *trial {
-                None => (part.blocks, part.packets) = (0, 0),
-                Some(Trial::Sample { period }) => part.sampling_period = period,
-                Some(Trial::Code) => {}
+            match trial {
+                None => (part.blocks, part.packets, part.points) = (0, 0, 0),
+                Some(Trial { kind: TrialKind::Code, .. }) => {}
+                Some(Trial { kind: TrialKind::Errors, .. }) => part.points = 0,
+                Some(Trial { kind: TrialKind::Size { period }, steps }) => {
+                    (part.points, part.sampling_period, part.step_sets) = (0, *period, steps.len() as u32);
+                }
             }
         }
-        let description = params.describe(&mut parts, steps.iter(), self.base, self.job.params_address());
+        let description = params.describe(&mut parts, trials, self.base, self.job.params_address());
         self.job.params()[..description.len()].copy_from_slice(&description);
 
         let tables = abi::Tables { cycles: self.base, parts: self.base + CYCLES_BYTES as u64, ..self.program.tables };
         let mut launches =
             Launches { program: self.program, kernels: self.kernels, tables, parts: &parts, list: Vec::new() };
         add(&mut launches);
-        Round { launches: launches.list, description_bytes: params.description_bytes, ..Round::default() }
+        Round { launches: launches.list, description_bytes: description.len(), ..Round::default() }
     }
 
     #[allow(unsafe_code)]
@@ -119,8 +117,7 @@ impl Run<'_> {
         let headroom = Body::headroom(plan);
         for (index, part) in self.batch.parts.iter().enumerate() {
             let packets = &plan.packets[plan.packets_of(&part.tiles)];
-            let lengths: Vec<u32> =
-                self.placement.params.report(self.job.params(), index, packets.len() as u32).to_vec();
+            let lengths = self.placement.params.result(self.job.params(), index).packet_lengths.to_vec();
             let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
             let bytes = gaps + lengths.iter().map(|&length| length as usize).sum::<usize>();
             outputs.push((self.job.output_buffer(headroom + bytes + Body::TAILROOM)?, bytes, lengths));
@@ -131,11 +128,15 @@ impl Run<'_> {
             to: (&mut buffer.as_mut()[headroom..][..*bytes]).into(),
         });
         self.execute(Round { downloads: downloads.collect(), ..round })?;
-        let bodies = outputs.into_iter().zip(steps).map(|((buffer, _, packet_lengths), steps)| Body {
-            storage: Box::new(buffer),
-            packet_lengths,
-            steps,
-        });
+        let (params, bytes) = (&self.placement.params, &*self.job.params());
+        let bodies =
+            outputs.into_iter().zip(steps).enumerate().map(|(part, ((buffer, _, packet_lengths), steps))| Body {
+                storage: Box::new(buffer),
+                packet_lengths,
+                steps,
+                errors: params.result(bytes, part).errors.to_vec(),
+                thumbnail: params.thumbnail(bytes, part).to_vec(),
+            });
         Ok(bodies.collect())
     }
 

@@ -124,10 +124,8 @@ impl<C: Codec> Flow<C> {
         if let Some(flow) = self.stream.output().refusal.take_unreported() {
             gst::element_error!(element, gst::StreamError::Failed, ("Downstream has refused the last frames: {flow}"));
         }
-        if post_stats {
-            self.stream.post_stats(self.stream.stats());
-            self.stream.output().reporter.flush();
-        }
+        self.stream.end(post_stats);
+        self.stream.output().reporter.flush();
     }
 
     /// Discards the frames in flight, and ends upstream's wait.
@@ -145,6 +143,7 @@ impl<C: Codec> Flow<C> {
     pub(super) fn close(&self) {
         self.stream.engine.close();
         self.stream.output().reporter.stop();
+        self.stream.end(false);
     }
 
     fn push_has_lasted(&self, time: Duration) -> bool {

@@ -77,10 +77,14 @@ impl<C: Codec> Output<C> {
         }
         let media_time = info.duration.map(Duration::from).or(info.since_last).unwrap_or_default();
         common.frame_index = meter.count_output(now, common, media_time);
+        let has_new_state = meter.state(now, false) != meter.posted_state;
         drop(meter);
         gst::log!(C::log().category, obj = element, "{report:?}");
         if info.post_message {
             self.reporter.post(move || C::frame_structure(&report));
+        }
+        if has_new_state {
+            self.reporter.check_state();
         }
     }
 }

@@ -17,6 +17,16 @@ use crate::error::Error;
 const MAX_UNREAD: usize = 4096;
 /// The pause after posting, in which the reports of a fast stream gather without waking the thread for each.
 const GATHER_TIME: Duration = Duration::from_micros(500);
+/// How often the stream's state is looked at, for the changes that no frame brings.
+const STATE_CHECK_PERIOD: Duration = Duration::from_millis(100);
+
+/// Why statistics are due.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    EndOfInterval,
+    /// They are due only if the state has changed.
+    StateCheck,
+}
 
 /// Counts an element's messages that have not been freed. It outlasts a stream, as they do.
 #[derive(Clone, Default)]
@@ -52,6 +62,7 @@ enum Request {
     /// The sender is dropped once all earlier reports are on the bus.
     Flush(Sender<()>),
     SetInterval(u32),
+    CheckState,
     Stop,
 }
 
@@ -64,17 +75,17 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    /// `end_interval` runs on the thread at the end of each interval, and is told whether statistics are to be posted.
+    /// `on_timer` runs on the thread, and is told whether statistics are to be posted.
     pub fn start(
         element: &gst::Element,
         unread: UnreadMessages,
         interval_ms: u32,
-        end_interval: impl Fn(bool) + Send + 'static,
+        on_timer: impl Fn(Occasion, bool) + Send + 'static,
     ) -> Result<Reporter, Error> {
         let ((requests, receiver), element) = (crossbeam_channel::unbounded(), element.downgrade());
         let handle = thread::Builder::new()
             .name("htj2k-reporter".into())
-            .spawn(move || run(&element, &receiver, interval_ms, end_interval))
+            .spawn(move || run(&element, &receiver, interval_ms, on_timer))
             .map_err(|error| Error::Resources(format!("cannot start a thread: {error}")))?;
         let thread = handle.thread().clone();
         Ok(Reporter { requests, thread, handle: Some(handle).into(), unread, dropped: 0.into() })
@@ -96,6 +107,11 @@ impl Reporter {
 
     pub fn set_interval(&self, ms: u32) {
         self.requests.send(Request::SetInterval(ms)).ok();
+    }
+
+    /// Has the state looked at now, after the messages that are queued.
+    pub fn check_state(&self) {
+        self.requests.send(Request::CheckState).ok();
     }
 
     /// Returns when all queued messages are on the bus.
@@ -126,13 +142,14 @@ fn run(
     element: &glib::WeakRef<gst::Element>,
     requests: &Receiver<Request>,
     mut interval_ms: u32,
-    end_interval: impl Fn(bool),
+    on_timer: impl Fn(Occasion, bool),
 ) {
     // Intervals end even when no statistics are posted, so that the `stats` property stays recent.
     let period = |ms: u32| Duration::from_millis(if ms == 0 { DEFAULT_STATS_INTERVAL_MS } else { ms }.into());
     let mut interval_start = Instant::now();
+    let mut next_check = interval_start + STATE_CHECK_PERIOD;
     loop {
-        let first = match requests.recv_deadline(interval_start + period(interval_ms)) {
+        let first = match requests.recv_deadline(next_check.min(interval_start + period(interval_ms))) {
             Err(RecvTimeoutError::Disconnected) => return,
             received => received.ok(),
         };
@@ -143,6 +160,7 @@ fn run(
                 Request::Post(permit, build) => messages.push(permit.into_message(&element, build())),
                 Request::Flush(sender) => flushes.push(sender),
                 Request::SetInterval(ms) => interval_ms = ms,
+                Request::CheckState => next_check = interval_start,
                 Request::Stop => stops = true,
             }
         }
@@ -155,9 +173,12 @@ fn run(
         }
         let (now, period) = (Instant::now(), period(interval_ms));
         if now >= interval_start + period {
-            end_interval(interval_ms > 0);
+            on_timer(Occasion::EndOfInterval, interval_ms > 0);
             // The timer does not drift, and does not make up for intervals that it has missed.
             interval_start = if now < interval_start + period * 3 / 2 { interval_start + period } else { now };
+        } else if now >= next_check {
+            on_timer(Occasion::StateCheck, interval_ms > 0);
+            next_check = now + STATE_CHECK_PERIOD;
         } else {
             thread::park_timeout(GATHER_TIME);
         }

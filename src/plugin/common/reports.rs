@@ -84,7 +84,7 @@ pub fn stats_report(status: Status, read_meter: impl FnOnce(Reading) -> StatsRep
         chunk_count: totals.batches,
         gpu_faults: totals.gpu_faults,
         upstream_blocked_us: micros(blocked),
-        ..read_meter(Reading { at, busy, blocked, parts: totals.part_times() })
+        ..read_meter(Reading { at, busy, is_busy: totals.busy.is_running(), blocked, parts: totals.part_times() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What an element has from PAUSED up: its engine, its back ends and its statistics.
 
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::Instant;
 
 use gst::prelude::*;
 
@@ -9,7 +10,7 @@ use super::codec::Codec;
 use super::cuda_memory::CudaContext;
 use super::failure::Failure;
 use super::output::Output;
-use super::reporter::{Reporter, UnreadMessages};
+use super::reporter::{Occasion, Reporter, UnreadMessages};
 use super::reports::stats_report;
 use super::settings::Settings;
 use crate::clock::Clock;
@@ -39,11 +40,9 @@ impl<C: Codec> Stream<C> {
         let this = Arc::new(OnceLock::<Weak<Self>>::new());
         let reporter = Reporter::start(element.upcast_ref(), unread, settings.stats_interval_ms, {
             let this = this.clone();
-            move |post| {
-                let Some(stream) = this.get().and_then(Weak::upgrade) else { return };
-                let report = stream.measure(Meter::end_interval);
-                if post {
-                    stream.post_stats(report);
+            move |occasion, post| {
+                if let Some(stream) = this.get().and_then(Weak::upgrade) {
+                    stream.on_timer(occasion, post);
                 }
             }
         })?;
@@ -119,19 +118,39 @@ impl<C: Codec> Stream<C> {
     }
 
     pub fn stats(&self) -> gst::Structure {
-        self.measure(|meter, now| meter.report(now))
-    }
-
-    pub(super) fn post_stats(&self, report: gst::Structure) {
-        self.output().reporter.post(move || report);
-    }
-
-    fn measure(&self, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) -> gst::Structure {
-        // The status is taken under the meter's lock, so that no reading is older than the one before it.
-        let mut meter = self.output().meter();
-        let report = stats_report(self.engine.status(), |now| read(&mut meter, now));
-        drop(meter);
-        let report = StatsReport { messages_dropped: self.output().reporter.dropped(), ..report };
+        let report = self.measure(&mut self.output().meter(), |meter, now| meter.report(now));
         self.output().codec.stats_structure(report)
+    }
+
+    /// Marks the stream as ended, and posts its statistics if `post` is set.
+    pub(super) fn end(&self, post: bool) {
+        let mut meter = self.output().meter();
+        meter.has_ended = true;
+        self.publish(&mut meter, post, |meter, now| meter.report(now));
+    }
+
+    fn on_timer(&self, occasion: Occasion, post: bool) {
+        let mut meter = self.output().meter();
+        if occasion == Occasion::EndOfInterval {
+            self.publish(&mut meter, post, Meter::end_interval);
+        } else if meter.state(Instant::now(), self.engine.status().totals.busy.is_running()) != meter.posted_state {
+            self.publish(&mut meter, post, |meter, now| meter.report(now));
+        }
+    }
+
+    /// The meter's lock keeps the messages in the order of their readings.
+    fn publish(&self, meter: &mut Meter, post: bool, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) {
+        let report = self.measure(meter, read);
+        meter.posted_state = report.state;
+        if post {
+            let structure = self.output().codec.stats_structure(report);
+            self.output().reporter.post(move || structure);
+        }
+    }
+
+    /// The status is taken under the meter's lock, so that no reading is older than the one before it.
+    fn measure(&self, meter: &mut Meter, read: impl FnOnce(&mut Meter, Reading) -> StatsReport) -> StatsReport {
+        let report = stats_report(self.engine.status(), |now| read(meter, now));
+        StatsReport { messages_dropped: self.output().reporter.dropped(), ..report }
     }
 }

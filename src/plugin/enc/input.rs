@@ -9,6 +9,7 @@ use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoEncoder};
 
 use super::layout::{Layout, Scan};
+use super::levels::LevelMeter;
 use super::negotiation::OutputFormat;
 use super::output::{Encoder, Tag};
 use super::pixels::Reader;
@@ -54,7 +55,8 @@ impl Input {
         let mut apply = |quality| self.apply(element, stream, &layout, self.rate_control(stream, &layout, quality)?);
         apply(last).or_else(|_| apply(first))?;
         report_latency(element, stream, &layout);
-        stream.output().codec.set_format(element, OutputFormat::new(&layout, caps));
+        stream.output().codec.set_format(element, OutputFormat::new(&layout, caps), LevelMeter::new(&layout));
+        stream.output().meter().format = (layout.format.name, layout.info.width(), layout.info.height());
         self.layout = Some(Arc::new(layout));
         Ok(())
     }
@@ -163,7 +165,7 @@ impl Input {
         layout: &Layout,
         control: RateControl,
     ) -> Result<(), SettingError> {
-        if let Some(limits) = stream.configure(&control.plan, control.quality.is_capped())? {
+        if let Some(limits) = stream.configure(&control.plan, control.quality.is_searched())? {
             gst::info!(Encoder::log().category, obj = element, "{:?} with {limits:?}", control.plan.coding);
             report_latency(element, stream, layout);
         }

@@ -4,6 +4,7 @@ mod caps;
 mod imp;
 mod input;
 mod layout;
+mod levels;
 mod negotiation;
 mod output;
 mod pixels;

@@ -7,6 +7,7 @@ use gst::{FlowError, FlowSuccess};
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoCodecFrameFlags, VideoEncoder};
 
+use super::levels::LevelMeter;
 use super::negotiation::OutputFormat;
 use super::settings::EncoderSettings;
 use crate::codec::encode::EncodePlan;
@@ -23,6 +24,7 @@ pub struct Encoder {
     format: Mutex<Option<Arc<OutputFormat>>>,
     /// Whether downstream takes each codestream in a `jp2c` box.
     boxed: AtomicBool,
+    levels: Mutex<LevelMeter>,
 }
 
 pub struct Tag {
@@ -33,7 +35,8 @@ pub struct Tag {
 }
 
 impl Encoder {
-    pub fn set_format(&self, element: &VideoEncoder, format: OutputFormat) {
+    pub fn set_format(&self, element: &VideoEncoder, format: OutputFormat, levels: LevelMeter) {
+        *self.levels.lock().unwrap() = levels;
         *self.format.lock().unwrap() = Some(Arc::new(format));
         self.negotiate(element);
     }
@@ -73,7 +76,7 @@ impl Codec for Encoder {
         element: &VideoEncoder,
         info: &PictureInfo,
         tag: Tag,
-        Encoded { codestream, base_step }: Encoded,
+        Encoded { codestream, base_step, is_capped, psnr, thumbnail }: Encoded,
         report: &mut FrameReport,
     ) -> Result<FlowSuccess, FlowError> {
         if element.src_pad().needs_reconfigure() {
@@ -84,6 +87,8 @@ impl Codec for Encoder {
         (report.codestream_bytes, report.target_bytes, report.base_step) =
             (buffer.size() as u64, tag.target_bytes, base_step);
         (report.tile_count, report.block_count) = (tag.plan.tiles.len() as u64, tag.plan.blocks.len() as u64);
+        (report.capped, report.estimated_psnr, report.estimated_luma_psnr) = (is_capped, psnr.all, psnr.luma);
+        self.levels.lock().unwrap().measure(thumbnail, tag.flags, report);
 
         let writable = buffer.make_mut();
         writable.set_video_flags(tag.flags);

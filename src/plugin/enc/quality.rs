@@ -1,4 +1,4 @@
-//! From `qfactor`, `bitrate` and `tune` to each picture's quantisation.
+//! From `qfactor`, `target-psnr`, `bitrate` and `tune` to each picture's quantisation.
 
 use std::sync::Arc;
 
@@ -7,22 +7,34 @@ use gst::ClockTime;
 use crate::codec::encode::{BOX_HEADER_BYTES, Cap, EncodePlan, Mode, Quantisation, Steps, Tune};
 use crate::error::SettingError;
 
+/// Up to this PSNR in dB, the rounding of 16-bit coefficients costs 10-bit video nothing.
+const MAX_NARROW_PSNR: f64 = 60.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quality {
     pub qfactor: f64,
+    /// In dB, or 0 if unset. It overrules `qfactor` and `tune`.
+    pub target_psnr: f64,
     /// In kbit/s, or 0 for no cap.
     pub bitrate: u32,
     pub tune: Tune,
 }
 
 impl Quality {
-    pub fn is_capped(&self) -> bool {
-        self.bitrate > 0
+    /// Whether each picture's steps are found by trials, for which it must be coded whole.
+    pub fn is_searched(&self) -> bool {
+        self.bitrate > 0 || self.target_psnr > 0.0
     }
 
     pub fn mode(&self) -> Result<Mode, SettingError> {
-        let uncapped = Mode::for_qfactor(self.qfactor)?;
-        Ok(if self.is_capped() && uncapped == Mode::Lossless { Mode::Lossy } else { uncapped })
+        Ok(match Mode::for_qfactor(self.qfactor)? {
+            _ if self.target_psnr > MAX_NARROW_PSNR => Mode::FineLossy,
+            _ if self.target_psnr > 0.0 => Mode::Lossy,
+            // Under a cap alone, graphics reach the finest steps at any rate.
+            Mode::Lossless if self.bitrate > 0 && self.tune == Tune::Psnr => Mode::FineLossy,
+            Mode::Lossless if self.bitrate > 0 => Mode::Lossy,
+            mode => mode,
+        })
     }
 }
 
@@ -36,7 +48,7 @@ pub struct RateControl {
 
 #[derive(Clone)]
 enum Rule {
-    Fixed(Arc<Steps>),
+    Uncapped(Quantisation),
     /// With the size of an output buffer that holds only headers.
     Capped {
         min_bytes: u64,
@@ -45,18 +57,25 @@ enum Rule {
 
 impl RateControl {
     pub fn new(plan: Arc<EncodePlan>, quality: Quality) -> RateControl {
-        let rule = match quality.is_capped() {
-            true => Rule::Capped { min_bytes: (Cap::least_bytes(&plan) + BOX_HEADER_BYTES) as u64 },
-            false => Rule::Fixed(Arc::new(Steps::new(&plan, quality.qfactor, quality.tune))),
+        let rule = match quality {
+            Quality { bitrate: 1.., .. } => {
+                Rule::Capped { min_bytes: (Cap::min_bytes(&plan) + BOX_HEADER_BYTES) as u64 }
+            }
+            Quality { target_psnr: target, .. } if target > 0.0 => {
+                Rule::Uncapped(Quantisation::Psnr { target, max_bytes: None })
+            }
+            Quality { qfactor, tune, .. } => {
+                Rule::Uncapped(Quantisation::Fixed(Arc::new(Steps::new(&plan, qfactor, tune))))
+            }
         };
         RateControl { plan, quality, rule }
     }
 
     /// The quantisation for a picture of this duration, and the cap on its buffer in bytes, or 0 for none.
     pub fn quantisation(&self, duration: Option<ClockTime>) -> Result<(Quantisation, u64), SettingError> {
-        let Quality { qfactor, bitrate, tune } = self.quality;
+        let Quality { qfactor, target_psnr, bitrate, tune } = self.quality;
         let min_bytes = match &self.rule {
-            Rule::Fixed(steps) => return Ok((Quantisation::Fixed(steps.clone()), 0)),
+            Rule::Uncapped(quantisation) => return Ok((quantisation.clone(), 0)),
             Rule::Capped { min_bytes } => *min_bytes,
         };
         let refuse = |cause: String| SettingError::new(format!("bitrate={bitrate}"), cause);
@@ -76,6 +95,10 @@ impl RateControl {
         }
         // Room for a box is always left, since downstream can ask for one after the picture is coded.
         let bytes = usize::try_from(target).unwrap_or(usize::MAX) - BOX_HEADER_BYTES;
-        Ok((Quantisation::Capped(Cap { bytes, qfactor, tune }), target))
+        let quantisation = match target_psnr > 0.0 {
+            true => Quantisation::Psnr { target: target_psnr, max_bytes: Some(bytes) },
+            false => Quantisation::Capped(Cap { bytes, qfactor, tune }),
+        };
+        Ok((quantisation, target))
     }
 }

@@ -4,7 +4,7 @@ use gst::glib;
 
 use super::quality::Quality;
 use crate::codec::Format;
-use crate::codec::encode::{self, Coding};
+use crate::codec::encode::{self, Coding, Psnr};
 use crate::codec::geometry::Size;
 use crate::codec::plan::MAX_SIDE;
 use crate::codec::syntax::MAX_LEVELS;
@@ -97,6 +97,8 @@ impl CodecSettings for EncoderSettings {
                 "Lossy quality from 1 to 100, as in JPEG. 0 is lossless, or left to bitrate"),
             field_property!("bitrate": u32, PLAYING, 0..=u32::MAX, S: codec.quality.bitrate,
                 "A hard cap on every frame, in kbit/s. 0 is no cap"),
+            field_property!("target-psnr": f64, PLAYING, 0.0..=Psnr::MAX_LOSSY, S: codec.quality.target_psnr,
+                "Codes each frame to this PSNR in dB in the fewest bytes, in place of qfactor and tune. 0 is unset"),
             field_property!("tune": Tune, PLAYING, Enumeration, S: codec.quality.tune,
                 "What lossy coding aims for"),
             field_property!("preset": Preset, READY, Enumeration, S: codec.coding.preset,

@@ -5,6 +5,7 @@
 //! [`Writer`] touches bits.
 
 mod analysis;
+mod errors;
 mod mel;
 mod packer;
 mod quads;
@@ -17,6 +18,8 @@ use bytemuck::Zeroable;
 use fearless_simd::{Level, dispatch};
 
 use self::analysis::Analysis;
+use self::errors::ErrorSampler;
+pub use self::errors::SampledQuads;
 use self::quads::Quads;
 use self::rows::RowBuffer;
 pub use self::rows::{BlockSamples, MAX_QUADS, QuadGrid, QuadRows};
@@ -24,7 +27,7 @@ pub use self::sampler::SampledRows;
 use self::sampler::Sampler;
 pub use self::writer::SEGMENT_CAPACITY;
 use self::writer::Writer;
-use crate::codec::encode::{Quantiser, RowSample};
+use crate::codec::encode::{ErrorSums, Quantiser, RowSample};
 use crate::cpu::coefficient::Coefficient;
 use crate::cpu::stage_clock::StageClock;
 use crate::metrics::Stage;
@@ -35,6 +38,14 @@ pub struct BlockCoder {
     row_buffer: RowBuffer,
     passes: Passes,
     sampler: Sampler,
+    error_sampler: ErrorSampler,
+}
+
+/// How a block with the 9/7 wavelet is quantised, and where its errors are added up.
+pub struct Lossy<'a> {
+    pub quantiser: &'a Quantiser,
+    pub sampled: SampledQuads<'a>,
+    pub errors: &'a mut ErrorSums,
 }
 
 #[derive(Zeroable)]
@@ -46,22 +57,26 @@ struct Passes {
 
 impl BlockCoder {
     /// Writes the block's segment to the start of `out`, which has [`SEGMENT_CAPACITY`] bytes, and returns
-    /// its length: 0 if the block is absent. There is no quantiser with the 5/3 wavelet.
+    /// its length: 0 if the block is absent.
     pub fn code<C: Coefficient>(
         &mut self,
         level: Level,
         block: BlockSamples<C>,
-        quantiser: Option<&Quantiser>,
+        lossy: Option<Lossy>,
         out: &mut [u8],
         clock: &mut StageClock,
     ) -> usize {
         let row_buffer = &mut self.row_buffer;
         let (rows, peak) = dispatch!(level, simd => row_buffer.gather(simd, block));
+        let quantiser = lossy.as_ref().map(|lossy| lossy.quantiser);
+        if let Some(lossy) = lossy.filter(|_| peak > 0) {
+            self.error_sampler.run(level, rows, lossy);
+        }
         let may_be_significant = quantiser.map_or(peak > 0, |quantiser| quantiser.may_pass(C::PRECISION, peak));
         self.passes.code(level, may_be_significant.then_some(rows), quantiser, out, clock)
     }
 
-    /// As [`Self::code`], for a block that is gathered already.
+    /// As [`Self::code`], for a block that is gathered already. It adds up no errors.
     pub fn code_gathered<C: Coefficient>(
         &mut self,
         level: Level,
@@ -75,28 +90,27 @@ impl BlockCoder {
         self.passes.code(level, Some(rows), Some(quantiser), out, clock)
     }
 
-    /// Counts the bits of at least one sampled row. `None` if those rows and the ones above them are empty.
-    pub fn sample<C: Coefficient>(
-        &mut self,
+    pub fn add_errors<C: Coefficient>(&mut self, level: Level, block: QuadRows<C>, lossy: Lossy) {
+        self.error_sampler.run(level, block, lossy);
+    }
+
+    /// Counts the bits of at least one sampled row with each quantiser.
+    pub fn sample<'a, C: Coefficient>(
+        &'a mut self,
         level: Level,
-        block: QuadRows<C>,
-        quantiser: &Quantiser,
+        block: QuadRows<'a, C>,
+        quantisers: impl Iterator<Item = &'a Quantiser>,
         rows: SampledRows,
-    ) -> Option<RowSample> {
-        let BlockCoder { row_buffer, passes, sampler } = self;
+    ) -> impl Iterator<Item = RowSample> {
+        let BlockCoder { row_buffer, passes, sampler, .. } = self;
         let sampled = dispatch!(level, simd => row_buffer.pick(simd, block, rows.runs(block.shape)));
-        passes.quantise(level, sampled, Some(quantiser)).then(|| {
+        quantisers.map(move |quantiser| {
+            if !passes.quantise(level, sampled, Some(quantiser)) {
+                return RowSample::default();
+            }
             passes.analyse(level);
             dispatch!(level, simd => sampler.count(simd, sampled.shape, &passes.analysis, rows))
         })
-    }
-}
-
-/// Prefetches what sampling `rows` reads, or the whole block if that is `None`.
-pub fn prefetch_rows<C>(block: QuadRows<C>, rows: Option<SampledRows>) {
-    match rows {
-        Some(rows) => rows.runs(block.shape).for_each(|run| block.prefetch_rows(run)),
-        None => block.prefetch_rows(0..block.shape.rows()),
     }
 }
 

@@ -38,10 +38,7 @@ impl Quads {
         let (zero, one) = (C::splat_unsigned(simd, 0), C::splat_unsigned(simd, 1));
         let mut seen = zero;
         for at in (0..self.shape.covered::<S>()).step_by(lanes) {
-            let [upper, next_upper, lower, next_lower]: [Signed<S, C>; 4] =
-                unrolled!(i => load(simd, rows[i / 2], 2 * at + i % 2 * lanes));
-            let (upper, lower) = (upper.deinterleave(next_upper), lower.deinterleave(next_lower));
-            let samples = [upper.0, lower.0, upper.1, lower.1];
+            let samples = load_quads::<S, C>(simd, rows, at);
             let magnitudes = unrolled!(j => samples[j].unsigned_abs());
             // 2μ − 1, or 0 for μ = 0. Its bit length is E.
             let odd = match quantiser {
@@ -59,21 +56,30 @@ impl Quads {
     }
 }
 
+/// The four samples of a vector of quads from quad `at` on, down first. `rows` are the upper and the lower.
+#[inline(always)]
+pub fn load_quads<S: Simd, C: Coefficient>(simd: S, rows: [&[C]; 2], at: usize) -> [Signed<S, C>; 4] {
+    let [upper, next_upper, lower, next_lower]: [Signed<S, C>; 4] =
+        unrolled!(i => load(simd, rows[i / 2], 2 * at + i % 2 * Signed::<S, C>::LEN));
+    let (upper, lower) = (upper.deinterleave(next_upper), lower.deinterleave(next_lower));
+    [upper.0, lower.0, upper.1, lower.1]
+}
+
 /// 2μ − 1, or 0, for the μ of [`Quantiser::quad`].
 #[inline(always)]
-fn quantised_odd<S: Simd, C: Coefficient>(
+pub fn quantised_odd<S: Simd, C: Coefficient>(
     simd: S,
     quantiser: &Quantiser,
     magnitudes: [Unsigned<S, C>; 4],
 ) -> [Unsigned<S, C>; 4] {
     let [a, b, c, d] = magnitudes;
     let activity = a.saturating_add(b).saturating_add(c.saturating_add(d));
-    let dead_zone = C::splat_unsigned(simd, quantiser.widest_zero_bin)
-        .saturating_sub(activity >> Quantiser::ZERO_BIN_SHIFT)
-        .max(C::splat_unsigned(simd, quantiser.narrowest_zero_bin));
-    let offset = C::splat_unsigned(simd, quantiser.most_offset)
+    let dead_zone = C::splat_unsigned(simd, quantiser.max_dead_zone)
+        .saturating_sub(activity >> Quantiser::DEAD_ZONE_SHIFT)
+        .max(C::splat_unsigned(simd, quantiser.min_dead_zone));
+    let offset = C::splat_unsigned(simd, quantiser.max_offset)
         .saturating_sub(activity >> Quantiser::OFFSET_SHIFT)
-        .max(C::splat_unsigned(simd, quantiser.least_offset));
+        .max(C::splat_unsigned(simd, quantiser.min_offset));
     unrolled!(j => {
         let excess = magnitudes[j].saturating_sub(offset);
         let steps = C::multiply_high(simd, excess, quantiser.multiplier) >> quantiser.shift;

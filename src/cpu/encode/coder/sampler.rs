@@ -10,8 +10,7 @@ use fearless_simd::prelude::*;
 use super::analysis::{Analysis, EVENT};
 use super::rows::{PADDED_QUADS, QuadGrid};
 use super::writer::residual_lengths;
-use crate::codec::encode::{RowSample, Trial, first_sampled_row};
-use crate::codec::geometry::Size;
+use crate::codec::encode::{RowSample, first_sampled_row};
 use crate::cpu::simd::load;
 
 /// The quad rows `first`, and each `period` later. `period` is at least 2.
@@ -22,22 +21,15 @@ pub struct SampledRows {
 }
 
 impl SampledRows {
-    /// The sampled rows of the plan's block `index`. `None` if the trial codes it.
-    pub fn of_trial(trial: Trial, index: usize) -> Option<SampledRows> {
-        let Trial::Sample { period } = trial else { return None };
-        Some(SampledRows { first: first_sampled_row(index, period), period })
+    /// The sampled rows of the plan's block `index`.
+    pub fn new(index: usize, period: u32) -> SampledRows {
+        SampledRows { first: first_sampled_row(index, period), period }
     }
 
     /// The rows of the shorter block. A block's first row has none above it.
     pub fn runs(self, shape: QuadGrid) -> impl Iterator<Item = Range<usize>> + Clone {
         let rows = (self.first as usize..shape.rows()).step_by(self.period as usize);
         rows.map(|row| row.saturating_sub(1)..row + 1)
-    }
-
-    /// The result if these rows and the ones above them are empty: an event of 0 for each quad.
-    pub fn of_empty(self, size: Size) -> RowSample {
-        let rows = size.height.div_ceil(2).saturating_sub(self.first).div_ceil(self.period);
-        RowSample { events: (rows * size.width.div_ceil(2)) as u16, ..RowSample::default() }
     }
 }
 
