@@ -51,7 +51,7 @@ fn caps_become_sdp_parameters_and_come_back() {
     for (format, sampling, colorspace, colorimetry, pixel, sample) in [
         ("I422_10LE", "YCbCr-4:2:2", "sYUV", Some("bt709"), Some("ycbcr422sdr"), "10"),
         ("I422_12LE", "YCbCr-4:2:2", "sYUV", Some("bt2100-hlg"), Some("ycbcr422hlg"), "12"),
-        ("I422_10LE", "YCbCr-4:2:2", "sYUV", Some("bt2020-10"), None, "10"),
+        ("I422_10LE", "YCbCr-4:2:2", "sYUV", Some("bt2020-10"), Some("ycbcr422wcg"), "10"),
         ("I422_10LE", "YCbCr-4:2:2", "sYUV", Some("1:3:5:1"), None, "10"),
         ("I420", "YCbCr-4:2:0", "sYUV", Some("bt709"), Some("ycbcr420sdr"), "8"),
         ("Y444", "YCbCr-4:4:4", "sYUV", Some("bt709"), None, "8"),
@@ -265,7 +265,7 @@ fn a_buffer_that_is_not_one_codestream_is_an_error_with_the_reason() {
         (good[2..].to_vec(), "does not start with SOC"),
         (good[..60].to_vec(), "cut short"),
         (good[..good.len() - 1].to_vec(), "do not lead to EOC"),
-        (good.repeat(2), "more data follows its EOC"),
+        (good.repeat(2), "another codestream follows its EOC"),
     ] {
         let mut pay = harness("rtpj2ksclpay", VIDEO_CAPS);
         assert_eq!(pay.push(buffer(&input, ClockTime::ZERO)), Err(gst::FlowError::Error));
@@ -317,4 +317,83 @@ fn a_colour_label_wins_and_without_one_the_colour_transform_decides() {
         receiver.receive(&Sender::of(harness("rtpj2ksclpay", &format!("image/x-jpc{label}"))).send(&codestream));
         assert_eq!(output_caps(&receiver.0).get("sampling"), Ok(expected), "{format}{label}");
     }
+}
+
+#[test]
+fn decimal_rates_stand_for_those_over_1001() {
+    let packets = Sender::new("").send(&encoded(&low_latency(16, 16)));
+    for (text, rate) in [
+        ("29.97", (30000, 1001)),
+        ("59.94", (60000, 1001)),
+        ("23.976", (24000, 1001)),
+        ("23.98", (24000, 1001)),
+        ("119.88", (120000, 1001)),
+        ("30", (30, 1)),
+        ("12.5", (25, 2)),
+        ("\"30000/1001\"", (30000, 1001)),
+    ] {
+        let mut receiver = Receiver(harness("rtpj2kscldepay", &format!("{RTP_CAPS},a-framerate=(string){text}")));
+        receiver.receive(&packets);
+        assert_eq!(output_caps(&receiver.0).get("framerate"), Ok(gst::Fraction::from(rate)), "{text}");
+    }
+}
+
+#[test]
+fn timestamps_step_evenly_whatever_the_rounding_of_the_input() {
+    let codestream = encoded(&low_latency(16, 16));
+    for (frames, seconds, steps) in [(30, 1, 3000..=3000), (30000, 1001, 3003..=3003), (60000, 1001, 1501..=1502)] {
+        // To the nanosecond, and to the millisecond as in Matroska.
+        for unit in [1, 1_000_000] {
+            let mut pay = harness("rtpj2ksclpay", &format!("image/x-jpc,framerate={frames}/{seconds}"));
+            let stamps = (0..50).map(|index| {
+                let pts = (7_654_321 + index * 1_000_000_000 * seconds / frames) / unit * unit;
+                pay.push(buffer(&codestream, ClockTime::from_nseconds(pts))).unwrap();
+                timestamp(&drain(&mut pay)[0])
+            });
+            let stamps: Vec<u32> = stamps.collect();
+            assert!(stamps.windows(2).all(|pair| steps.contains(&pair[1].wrapping_sub(pair[0]))), "{stamps:?}");
+            assert_eq!(u64::from(stamps[48].wrapping_sub(stamps[0])), 48 * 90_000 * seconds / frames);
+        }
+    }
+}
+
+#[test]
+fn padding_of_any_value_is_ignored() {
+    let codestream = encoded(&low_latency(64, 48));
+    for padding in [&[0xFF; 5][..], &[0xFF, 0x4F, 0xFF, 0xD9, 7], b"pad"] {
+        let mut packets = Sender::new("").send(&[&codestream, padding].concat());
+        packets[0].splice(HEADERS..HEADERS, padding.iter().copied());
+        packets.last_mut().unwrap().extend(padding);
+        assert!(Receiver::new("").codestreams(&packets) == [codestream.clone()], "{padding:?}");
+    }
+}
+
+#[test]
+fn the_resolution_is_filled_in_without_plt() {
+    let resolutions = |case: &Case| -> Vec<u8> {
+        let packets = Sender::new("mtu=40").send(&encoded(case));
+        let mut resolutions: Vec<_> =
+            packets.iter().filter(|packet| !is_main(packet)).map(|packet| packet[12] & 7).collect();
+        resolutions.dedup();
+        resolutions
+    };
+    let case = Case::new("Y444", 64, 64, Content::Noise).with(|settings| settings.levels = Some(2));
+    assert_eq!(resolutions(&case), [5, 6, 7]);
+    assert_eq!(resolutions(&case.with(|settings| settings.tile_height = 32)), [5, 6, 7, 5, 6, 7]);
+}
+
+#[test]
+fn a_restart_under_the_same_ssrc_loses_frames_and_no_packets() {
+    let codestream = encoded(&low_latency(16, 16));
+    let mut depay = harness("rtpj2kscldepay", &format!("{RTP_CAPS},a-framerate=(string)50"));
+    for (properties, arrival) in
+        [("seqnum-offset=10 timestamp-offset=900000", 0), ("seqnum-offset=20000 timestamp-offset=5", 8)]
+    {
+        for packet in Sender::new(&format!("ssrc=1 {properties}")).send(&codestream) {
+            depay.push(buffer(&packet, FRAME * arrival)).unwrap();
+        }
+    }
+    let counts = ["frames-whole", "frames-missing", "sender-restarts", "packets-lost"];
+    let receiver = Receiver(depay);
+    assert_eq!(counts.map(|name| receiver.stat(name)), [2, 7, 1, 0]);
 }

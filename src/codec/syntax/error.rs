@@ -17,7 +17,7 @@ pub enum SyntaxError {
     Unsupported(&'static str),
     #[error("its tile-parts do not lead to EOC")]
     End,
-    #[error("more data follows its EOC")]
+    #[error("another codestream follows its EOC")]
     Surplus,
     #[error("a packet header {0}")]
     PacketHeader(&'static str),

@@ -31,6 +31,11 @@ pub fn starts_with_sop(bytes: &[u8]) -> bool {
     bytes.len() >= SOP_BYTES && bytes.starts_with(START)
 }
 
+/// The offset of the first SOC that SIZ follows.
+pub fn find_signature(bytes: &[u8]) -> Option<usize> {
+    bytes.windows(SIGNATURE.len()).position(|window| window == SIGNATURE)
+}
+
 /// The offset of the last EOC.
 pub fn find_eoc(bytes: &[u8]) -> Option<usize> {
     bytes.windows(EOC.len()).rposition(|pair| pair == EOC)

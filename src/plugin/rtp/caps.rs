@@ -12,6 +12,11 @@ pub const CLOCK_RATE: u32 = 90_000;
 
 const RGB_MATRIX: u8 = 0;
 const UNSPECIFIED: u8 = 2;
+/// H.273 has three codes for one transfer curve. With BT.2020's primaries the RFC takes the first, and caps the others.
+const BT709_TRANSFER: u8 = 1;
+const BT2020_10_TRANSFER: u8 = 14;
+const BT2020_12_TRANSFER: u8 = 15;
+const BT2020_PRIMARIES: u8 = 9;
 const UNKNOWN_RATE: gst::Fraction = gst::Fraction::from_integer(0);
 
 /// The values of the `pixel` parameter, with their sampling and their primaries, transfer and matrix.
@@ -44,6 +49,28 @@ fn narrow([primaries, transfer, matrix]: [u8; 3]) -> ColourCodes {
 
 fn is_positive(rate: &gst::Fraction) -> bool {
     rate.numer() > 0 && rate.denom() > 0
+}
+
+/// SDP's rate is a decimal, so 29.97, 59.94 and 23.976 or 23.98 stand for the rates over 1001.
+fn parse_rate(text: &str) -> Option<gst::Fraction> {
+    if let Some((frames, seconds)) = text.split_once('/') {
+        let [frames, seconds] = [frames, seconds].map(|number| number.trim().parse().ok().filter(|&number| number > 0));
+        return Some(gst::Fraction::new(frames?, seconds?));
+    }
+    let rate = text.trim().parse::<f64>().ok().filter(|rate| (0.0..1e6).contains(rate))?;
+    let nominal = rate.ceil();
+    let is_over_1001 = nominal > rate && (nominal / 1.001 - rate).abs() < 0.005;
+    if is_over_1001 {
+        Some(gst::Fraction::new(nominal as i32 * 1000, 1001))
+    } else {
+        gst::Fraction::approximate_f64(rate)
+    }
+}
+
+fn format_rate(rate: gst::Fraction) -> String {
+    let exact = f64::from(rate.numer()) / f64::from(rate.denom());
+    let short = ((exact * 1000.0).round() / 1000.0).to_string();
+    if parse_rate(&short) == Some(rate) { short } else { exact.to_string() }
 }
 
 /// A frame's duration, or a field's.
@@ -106,9 +133,11 @@ impl InputCaps {
                 (Some(_), RGB_MATRIX) => UNSPECIFIED,
                 (_, matrix) => matrix,
             };
+        let (primaries, transfer) = (colorimetry.primaries().to_iso() as u8, colorimetry.transfer().to_iso() as u8);
+        let is_bt2020 = primaries == BT2020_PRIMARIES && matches!(transfer, BT2020_10_TRANSFER | BT2020_12_TRANSFER);
         Some(ColourCodes {
-            primaries: colorimetry.primaries().to_iso() as u8,
-            transfer: colorimetry.transfer().to_iso() as u8,
+            primaries,
+            transfer: if is_bt2020 { BT709_TRANSFER } else { transfer },
             matrix,
             full_range: colorimetry.range() == VideoColorRange::Range0_255,
         })
@@ -130,14 +159,13 @@ impl InputCaps {
             _ if scan.has_bottom_field_first() => "bff",
             _ => "tff",
         };
-        let framerate = self.framerate.map(|rate| f64::from(rate.numer()) / f64::from(rate.denom()));
         gst::Structure::builder("parameters")
             .field_if_some("pixel", pixel.map(|(name, ..)| *name))
             .field_if_some("sample", sample.map(|depth| depth.to_string()))
             .field("width", image.area.width().to_string())
             .field("height", frame_height(image, scan).to_string())
             .field("signal", signal)
-            .field_if_some("a-framerate", framerate.map(|rate| rate.to_string()))
+            .field_if_some("a-framerate", self.framerate.map(format_rate))
             .build()
     }
 }
@@ -153,8 +181,9 @@ pub struct SessionCaps {
 impl SessionCaps {
     pub fn new(caps: &gst::StructureRef) -> SessionCaps {
         let text = |name| caps.get::<&str>(name).ok();
-        let framerate = text("a-framerate").and_then(|rate| gst::Fraction::approximate_f64(rate.trim().parse().ok()?));
-        let pixel = PIXEL_FORMATS.iter().find(|(name, ..)| text("pixel") == Some(name));
+        let framerate = text("exactframerate").or(text("a-framerate")).and_then(parse_rate);
+        let pixel =
+            PIXEL_FORMATS.iter().find(|(name, ..)| text("pixel").is_some_and(|pixel| pixel.eq_ignore_ascii_case(name)));
         SessionCaps { framerate: framerate.filter(is_positive), colour: pixel.map(|&(.., codes)| narrow(codes)) }
     }
 
@@ -175,7 +204,7 @@ impl SessionCaps {
         caps.set("framerate", self.framerate.unwrap_or(UNKNOWN_RATE));
         caps.set("interlace-mode", if has_fields { "alternate" } else { "progressive" });
         caps.set_if("field-order", field_order, has_fields);
-        caps.set_if_some("colorimetry", colour.and_then(colorimetry));
+        caps.set_if_some("colorimetry", colour.and_then(|colour| colorimetry(colour, image.components[0].depth)));
         caps.into()
     }
 
@@ -197,7 +226,10 @@ fn frame_height(image: &Image, scan: Scan) -> u64 {
     u64::from(image.area.height()) * u64::from(scan.pictures_per_frame())
 }
 
-fn colorimetry(colour: ColourCodes) -> Option<String> {
+fn colorimetry(mut colour: ColourCodes, depth: u32) -> Option<String> {
+    if (colour.primaries, colour.transfer) == (BT2020_PRIMARIES, BT709_TRANSFER) {
+        colour.transfer = if depth > 10 { BT2020_12_TRANSFER } else { BT2020_10_TRANSFER };
+    }
     let range = if colour.full_range { VideoColorRange::Range0_255 } else { VideoColorRange::Range16_235 };
     let colorimetry = VideoColorimetry::new(
         range,

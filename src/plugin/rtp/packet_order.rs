@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::header::PRECINCT_IDS;
 use crate::codec::syntax::markers::{POC, PPM, PPT};
-use crate::codec::syntax::{CodingStyle, Headers, Image, Progression, Segments, TileGeometry};
+use crate::codec::syntax::{CodingStyle, Headers, Image, Precinct, Progression, Segments, TileGeometry};
 
 /// The most JPEG 2000 packets in a codestream with resync points.
 pub const MAX_PACKETS: usize = 1 << 17;
@@ -15,7 +15,7 @@ const MAX_COMPONENTS: usize = 256;
 pub struct PacketLabel {
     /// PID
     pub precinct: u32,
-    /// RES: 7 at the finest resolution, and 0 where that would not be above 0.
+    /// RES
     pub resolution: u8,
     pub layer: u16,
 }
@@ -34,9 +34,7 @@ impl PacketOrder {
         let walk = coding.for_each_packet(&precincts, |index, layer| {
             let precinct = &precincts[index];
             let id = precinct.component as u32 + precinct.number * image.components.len() as u32;
-            let levels = coding.components.get(precinct.component).levels();
-            let resolution = (precinct.resolution + 7).saturating_sub(levels) as u8;
-            packets.push(PacketLabel { precinct: id, resolution, layer });
+            packets.push(PacketLabel { precinct: id, resolution: resolution_label(coding, precinct), layer });
             if id < PRECINCT_IDS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         walk.is_continue().then(|| PacketOrder { image: image.clone(), style: coding.clone(), packets })
@@ -78,6 +76,11 @@ impl OrderCache {
         }
         self.0.as_ref()
     }
+}
+
+/// RES: 7 at the finest resolution, and 0 where that would not be above 0.
+pub fn resolution_label(style: &CodingStyle, precinct: &Precinct) -> u8 {
+    (precinct.resolution + 7).saturating_sub(style.components.get(precinct.component).levels()) as u8
 }
 
 /// Whether a header changes the progression, or moves the packet headers out of the packets.

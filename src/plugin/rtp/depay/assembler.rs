@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use super::conceal::{Damaged, Ending, PrecinctRuns};
 use crate::codec::plan::MAX_SIDE;
-use crate::codec::syntax::markers::SIGNATURE;
+use crate::codec::syntax::markers::find_signature;
 use crate::codec::syntax::{Headers, Image, SyntaxError};
+use crate::plugin::rtp::caps::CLOCK_RATE;
 use crate::plugin::rtp::header::{ColourCodes, Header, Kind, MainFields, SEQUENCE_MASK, Scan};
 use crate::plugin::rtp::packet_order::OrderCache;
 
@@ -13,6 +14,8 @@ use crate::plugin::rtp::packet_order::OrderCache;
 const RECENT_CODESTREAMS: usize = 64;
 /// Reused headers are read again for each codestream, however short that is.
 const MAX_REUSED_BYTES: usize = 1 << 16;
+/// With a gap in the sequence, a timestamp that is further on than this, or earlier, is that of a restarted sender.
+const MAX_TIMESTAMP_STEP: u32 = 60 * CLOCK_RATE;
 const MAX_PIXELS: usize = MAX_SIDE as usize * MAX_SIDE as usize;
 
 pub struct Packet<'a> {
@@ -21,9 +24,24 @@ pub struct Packet<'a> {
     pub sequence: u16,
     pub timestamp: u32,
     pub marker: bool,
-    pub pts: Option<gst::ClockTime>,
+    pub buffer: &'a gst::BufferRef,
     pub header: Header,
     pub payload: &'a [u8],
+}
+
+/// The times of a codestream's first packet.
+pub struct Times {
+    pub pts: Option<gst::ClockTime>,
+    /// On the sender's clock, where the jitter buffer tells it.
+    pub reference: Option<(gst::Caps, gst::ClockTime)>,
+}
+
+impl Times {
+    fn of(packet: &gst::BufferRef) -> Times {
+        let reference =
+            packet.meta::<gst::ReferenceTimestampMeta>().map(|meta| (meta.reference().to_owned(), meta.timestamp()));
+        Times { pts: packet.pts(), reference }
+    }
 }
 
 pub struct Picture {
@@ -32,7 +50,7 @@ pub struct Picture {
     pub has_colour_transform: bool,
     pub scan: Scan,
     pub colour: Option<ColourCodes>,
-    pub pts: Option<gst::ClockTime>,
+    pub times: Times,
     pub concealed: bool,
 }
 
@@ -69,7 +87,7 @@ enum Stage {
 /// A codestream that is arriving.
 struct Frame {
     identity: Identity,
-    pts: Option<gst::ClockTime>,
+    times: Times,
     stage: Stage,
     main: MainFields,
     bytes: Vec<u8>,
@@ -125,6 +143,8 @@ pub struct Assembler {
     order: OrderCache,
     /// The length of the last codestream, as a guess at the next.
     last_length: usize,
+    /// The times that a sender has started anew, or another has taken its place.
+    pub restarts: u64,
 }
 
 impl Assembler {
@@ -132,16 +152,24 @@ impl Assembler {
     pub fn push(&mut self, packet: &Packet, limit: usize, outcomes: &mut Vec<Outcome>) -> u32 {
         let Header { scan, sequence_high, kind } = packet.header;
         let identity = (packet.timestamp, scan);
-        let codestream_start = codestream_start(packet);
         let sequence = u32::from(sequence_high) << 16 | u32::from(packet.sequence);
+        // The rest of a long header is not searched, since a comment in it can hold any bytes.
+        let continues_header = self.frame.as_ref().zip(self.sender.as_ref()).is_some_and(|(frame, sender)| {
+            (frame.stage, frame.identity, sender.next_sequence & SEQUENCE_MASK) == (Stage::Header, identity, sequence)
+        });
+        let codestream_start = codestream_start(packet).filter(|_| !continues_header);
+        let has_jumped = |sender: &Sender| {
+            let step = |&(last, _): &Identity| packet.timestamp.wrapping_sub(last);
+            !sender.recent.contains(&identity) && sender.recent.back().map(step) > Some(MAX_TIMESTAMP_STEP)
+        };
         let same_sender = self.sender.as_ref().filter(|sender| sender.ssrc == packet.ssrc);
         let lost = match same_sender.map(|sender| (sender, sequence.wrapping_sub(sender.next_sequence) & SEQUENCE_MASK))
         {
-            Some((_, ahead)) if ahead <= SEQUENCE_MASK / 2 => ahead,
+            Some((sender, ahead)) if ahead == 0 || (ahead <= SEQUENCE_MASK / 2 && !has_jumped(sender)) => ahead,
             Some((sender, _)) if codestream_start.is_none() || sender.recent.contains(&identity) => return 0,
             _ => {
                 outcomes.extend(self.finish(Ending::Gap));
-                self.sender = None;
+                self.restarts += u64::from(self.sender.take().is_some());
                 0
             }
         };
@@ -164,7 +192,7 @@ impl Assembler {
             sender.recent.push_back(identity);
             let frame = self.frame.insert(Frame {
                 identity,
-                pts: packet.pts,
+                times: Times::of(packet.buffer),
                 stage: Stage::Header,
                 main: MainFields::default(),
                 bytes: Vec::with_capacity((self.last_length + self.last_length / 8).min(limit)),
@@ -188,11 +216,10 @@ impl Assembler {
     }
 }
 
-/// The payload from SOC on, if a codestream starts in this packet.
+/// The payload from SOC on, if a codestream starts in this packet. Padding before it can have any value.
 fn codestream_start<'a>(packet: &Packet<'a>) -> Option<&'a [u8]> {
     let Kind::Main { .. } = packet.header.kind else { return None };
-    let padding = packet.payload.iter().position(|&byte| byte != 0)?;
-    Some(&packet.payload[padding..]).filter(|bytes| bytes.starts_with(SIGNATURE))
+    find_signature(packet.payload).map(|padding| &packet.payload[padding..])
 }
 
 fn restore(
@@ -247,7 +274,7 @@ fn restore(
         has_colour_transform,
         scan: frame.identity.1,
         colour: main.colour,
-        pts: frame.pts,
+        times: frame.times,
         concealed: length.is_err(),
     })
 }

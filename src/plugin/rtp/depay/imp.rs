@@ -12,7 +12,7 @@ use gst_rtp::subclass::prelude::*;
 use gst_video::VideoBufferFlags;
 use gst_video::prelude::VideoBufferExt;
 
-use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture};
+use super::assembler::{Assembler, Dropped, Outcome, Packet, Picture, Times};
 use super::conceal::Ending;
 use crate::plugin::common::codestream_caps::{BARE, knows_fields};
 use crate::plugin::common::factory;
@@ -30,10 +30,12 @@ struct Counts {
     frames_whole: u64,
     frames_concealed: u64,
     frames_dropped: u64,
+    frames_missing: u64,
+    sender_restarts: u64,
 }
 
 impl Counts {
-    fn named(self) -> [(&'static str, u64); 6] {
+    fn named(self) -> [(&'static str, u64); 8] {
         [
             ("packets-received", self.packets_received),
             ("packets-lost", self.packets_lost),
@@ -41,6 +43,8 @@ impl Counts {
             ("frames-whole", self.frames_whole),
             ("frames-concealed", self.frames_concealed),
             ("frames-dropped", self.frames_dropped),
+            ("frames-missing", self.frames_missing),
+            ("sender-restarts", self.sender_restarts),
         ]
     }
 }
@@ -50,14 +54,24 @@ struct State {
     session: SessionCaps,
     assembler: Assembler,
     counts: Counts,
+    /// The last picture's time, and the count of dropped frames by then.
+    last_output: Option<(gst::ClockTime, u64)>,
     /// Each reason is posted once.
     reported: HashSet<Discriminant<Dropped>>,
 }
 
 impl State {
     fn new(max_frame_size: u32) -> State {
-        let (session, assembler, counts, reported) = Default::default();
-        State { max_frame_size, session, assembler, counts, reported }
+        let (session, assembler, counts, last_output, reported) = Default::default();
+        State { max_frame_size, session, assembler, counts, last_output, reported }
+    }
+
+    /// Counts the pictures of which nothing has arrived, by the gap since the last.
+    fn count_missing(&mut self, pts: gst::ClockTime, duration: gst::ClockTime) {
+        if let Some((last, dropped)) = self.last_output.replace((pts, self.counts.frames_dropped)) {
+            let steps = (pts.saturating_sub(last) + duration / 2).nseconds().checked_div(duration.nseconds());
+            self.counts.frames_missing += steps.unwrap_or(0).saturating_sub(1 + self.counts.frames_dropped - dropped);
+        }
     }
 }
 
@@ -154,8 +168,9 @@ impl RTPBaseDepayloadImpl for Depayloader {
                 return None;
             };
             let (ssrc, sequence, timestamp, marker) = (rtp.ssrc(), rtp.seq(), rtp.timestamp(), rtp.is_marker());
-            let packet = Packet { ssrc, sequence, timestamp, marker, pts: rtp.buffer().pts(), header, payload };
+            let packet = Packet { ssrc, sequence, timestamp, marker, buffer: rtp.buffer(), header, payload };
             counts.packets_lost += u64::from(assembler.push(&packet, *max_frame_size as usize, &mut outcomes));
+            counts.sender_restarts += mem::take(&mut assembler.restarts);
         }
         outcomes.into_iter().for_each(|outcome| self.handle_outcome(outcome));
         None
@@ -163,7 +178,10 @@ impl RTPBaseDepayloadImpl for Depayloader {
 
     fn handle_event(&self, event: gst::Event) -> bool {
         match event.type_() {
-            gst::EventType::FlushStop => self.state.lock().unwrap().assembler = Assembler::default(),
+            gst::EventType::FlushStop => {
+                let state = &mut *self.state.lock().unwrap();
+                (state.assembler, state.last_output) = Default::default();
+            }
             gst::EventType::Eos => {
                 let last = self.state.lock().unwrap().assembler.finish(Ending::Gap);
                 last.into_iter().for_each(|outcome| self.handle_outcome(outcome));
@@ -174,7 +192,7 @@ impl RTPBaseDepayloadImpl for Depayloader {
         self.parent_handle_event(event)
     }
 
-    /// The base class would set_parameters a gap in the video for each packet, though the frame most often comes out.
+    /// The base class would announce a gap in the video for each packet, though the frame most often comes out.
     fn packet_lost(&self, _event: &gst::EventRef) -> bool {
         true
     }
@@ -189,9 +207,21 @@ impl Depayloader {
     }
 
     fn push(&self, picture: Picture) {
-        let Picture { codestream, image, has_colour_transform, scan, colour, pts, concealed } = picture;
+        let Picture {
+            codestream,
+            image,
+            has_colour_transform,
+            scan,
+            colour,
+            times: Times { pts, reference },
+            concealed,
+        } = picture;
         let session = {
-            let State { session, counts, .. } = &mut *self.state.lock().unwrap();
+            let state = &mut *self.state.lock().unwrap();
+            if let Some((pts, duration)) = pts.zip(picture_duration(state.session.framerate, scan)) {
+                state.count_missing(pts, duration);
+            }
+            let State { session, counts, .. } = state;
             *(if concealed { &mut counts.frames_concealed } else { &mut counts.frames_whole }) += 1;
             *session
         };
@@ -201,6 +231,9 @@ impl Depayloader {
         frame.set_pts(pts);
         frame.set_dts(pts);
         frame.set_duration(picture_duration(session.framerate, scan));
+        if let Some((clock, time)) = reference {
+            gst::ReferenceTimestampMeta::add(frame, &clock, time, None);
+        }
         if concealed {
             frame.set_flags(gst::BufferFlags::CORRUPTED);
         }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::codec::syntax::markers::{EOC, SOP_BYTES, starts_with_sop};
+use super::resolutions::ResolutionFinder;
+use crate::codec::syntax::markers::{EOC, SOP_BYTES, find_signature, starts_with_sop};
 use crate::codec::syntax::{Headers, SyntaxError};
 use crate::plugin::rtp::header::{Body, ColourCodes, Kind, MainFields, Resync};
 use crate::plugin::rtp::packet_order::{OrderCache, reorders_packets};
@@ -26,6 +27,7 @@ struct Unit {
 #[derive(Default)]
 pub struct Fragmenter {
     order: OrderCache,
+    resolutions: ResolutionFinder,
 }
 
 impl Fragmenter {
@@ -38,7 +40,8 @@ impl Fragmenter {
         max_payload: usize,
     ) -> Result<Vec<Fragment>, SyntaxError> {
         let end = headers.codestream_length(bytes)?;
-        if bytes[end..].iter().any(|&padding| padding != 0) {
+        // Anything but a second codestream is padding.
+        if find_signature(&bytes[end..]).is_some() {
             return Err(SyntaxError::Surplus);
         }
         let (order, mut units) = self.precinct_units(bytes, headers).unwrap_or_default();
@@ -66,6 +69,9 @@ impl Fragmenter {
         {
             before.bytes.end -= 1;
             last.bytes.start -= 1;
+        }
+        if order == 0 {
+            label_resolutions(&mut fragments, &self.resolutions.find(bytes, headers).unwrap_or_default());
         }
         Ok(fragments)
     }
@@ -106,6 +112,17 @@ impl Fragmenter {
             }
         }
         packets.next().is_none().then_some((order.signal(), units))
+    }
+}
+
+/// Gives each body the lowest resolution among the packets that it touches. `packets` has their ends and resolutions.
+fn label_resolutions(fragments: &mut [Fragment], packets: &[(usize, u8)]) {
+    for Fragment { bytes, kind, .. } in fragments {
+        let [first, last] = [bytes.start, bytes.end - 1].map(|at| packets.partition_point(|&(end, _)| end <= at));
+        if let Kind::Body(body) = kind {
+            let touched = packets.iter().take(last + 1).skip(first.min(packets.len().saturating_sub(1)));
+            body.resolution = touched.map(|&(_, resolution)| resolution).min().unwrap_or(0);
+        }
     }
 }
 

@@ -161,9 +161,10 @@ impl Payloader {
     ) -> Result<(Vec<Fragment>, PictureTiming, gst::Structure), SyntaxError> {
         let max_payload = (self.obj().mtu() as usize).saturating_sub(BOTH_HEADERS_BYTES).max(MIN_PAYLOAD_BYTES);
         let headers = Headers::parse(bytes)?;
-        let State { source, timeline, fragmenter, .. } = &mut *self.state.lock().unwrap();
+        let State { source, segment, timeline, fragmenter, .. } = &mut *self.state.lock().unwrap();
         let fragments = fragmenter.cut(bytes, &headers, source.colour(&headers), max_payload)?;
-        let picture = timeline.place(buffer, source);
+        let mut picture = timeline.place(buffer, source);
+        timeline.align(&mut picture, source, segment);
         Ok((fragments, picture, source.parameters(&headers, picture.scan)))
     }
 

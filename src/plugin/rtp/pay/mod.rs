@@ -2,6 +2,7 @@
 
 mod fragments;
 mod imp;
+mod resolutions;
 mod timing;
 
 use gst::glib;

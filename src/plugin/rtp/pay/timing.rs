@@ -1,8 +1,9 @@
 //! When a picture is shown, and when its packets leave.
 
 use gst::ClockTime;
+use gst::prelude::MulDiv;
 
-use crate::plugin::rtp::caps::{InputCaps, picture_duration};
+use crate::plugin::rtp::caps::{CLOCK_RATE, InputCaps, picture_duration};
 use crate::plugin::rtp::header::Scan;
 
 /// Past this, a still picture would trickle out.
@@ -23,6 +24,8 @@ pub struct Timeline {
     last: Option<PictureTiming>,
     /// The last time that upstream gave, and the count of pictures since.
     anchor: (ClockTime, u64),
+    /// The running time of a picture, in RTP's ticks, from which later ones lie whole periods apart.
+    grid_origin: Option<u64>,
 }
 
 impl Timeline {
@@ -39,6 +42,34 @@ impl Timeline {
         let since_last = || pts?.checked_sub(self.last?.pts?);
         let duration = [buffer.duration(), period].into_iter().flatten().min().or_else(since_last);
         *self.last.insert(PictureTiming { scan, pts, duration })
+    }
+
+    /// Moves the picture onto the frame rate's grid, so that timestamps step evenly though upstream's are rounded or jitter.
+    ///
+    /// One that is over a quarter of a period off starts a new grid. The time is rounded up, as the base class rounds down.
+    pub fn align(
+        &mut self,
+        picture: &mut PictureTiming,
+        source: &InputCaps,
+        segment: &gst::FormattedSegment<ClockTime>,
+    ) {
+        let Some(time) = segment.to_running_time(picture.pts) else { return };
+        let second = ClockTime::SECOND.nseconds();
+        let ticks = time.nseconds().mul_div_round(CLOCK_RATE.into(), second).unwrap_or(0);
+        let on_grid = self.grid_origin.zip(source.framerate).and_then(|(origin, rate)| {
+            let (pictures, span) = (
+                rate.numer() as u64 * u64::from(picture.scan.pictures_per_frame()),
+                rate.denom() as u64 * u64::from(CLOCK_RATE),
+            );
+            let nearest =
+                origin + ticks.checked_sub(origin)?.mul_div_round(pictures, span)?.mul_div_floor(span, pictures)?;
+            (nearest.abs_diff(ticks) <= span / pictures / 4).then_some(nearest)
+        });
+        let ticks = on_grid.unwrap_or_else(|| *self.grid_origin.insert(ticks));
+        let aligned = ticks
+            .mul_div_ceil(second, CLOCK_RATE.into())
+            .and_then(|ns| segment.position_from_running_time(ClockTime::from_nseconds(ns)));
+        picture.pts = aligned.or(picture.pts);
     }
 
     fn scan(&self, buffer: &gst::BufferRef, source: &InputCaps) -> Scan {
