@@ -97,19 +97,31 @@ fn prometheus_parses_the_endpoint_and_finds_every_documented_metric() {
     // The second source keeps the pipeline running after the first has ended.
     let (port, encoder) = (free_port(), named_encoder());
     let line = format!(
-        "videotestsrc num-buffers=9 ! {encoder} stats-interval=50 ! fakesink videotestsrc is-live=true ! fakesink"
+        "videotestsrc num-buffers=9 ! {encoder} stats-interval=50 ! rtpj2ksclpay ! rtpj2kscldepay name=link ! \
+         htj2kdec name=decoder stats-interval=50 ! fakesink videotestsrc is-live=true ! {SMALL} ! htj2kenc name=live ! fakesink"
     );
     let process = Process::start(&mut htj2k(&["run", "--prometheus", &port.to_string(), &line]));
-    let samples =
-        eventually("nine frames", || scrape(port).filter(|page| value(page, "htj2k_frames_total") == Some(9.0)));
-    assert!(samples.iter().all(|sample| sample[1]["element"] == NAME), "{samples:?}");
+    let of = |page: &[Value], element: &str| {
+        Vec::from_iter(page.iter().filter(|sample| sample[1]["element"] == element).cloned())
+    };
+    let page = eventually("nine frames, and a report of each element", || {
+        let has_all = |page: &Vec<Value>| {
+            [NAME, "decoder"].iter().all(|name| value(&of(page, name), "htj2k_frames_total") == Some(9.0))
+        };
+        scrape(port)
+            .filter(has_all)
+            .filter(|page| !of(page, "link").is_empty() && value(page, "htj2k_min_psnr_decibels").is_some())
+    });
+    assert_eq!([NAME, "link", "decoder", "live"].map(|name| of(&page, name).len()).iter().sum::<usize>(), page.len());
+    let samples = of(&page, NAME);
     assert_eq!(value(&samples, "htj2k_latency_seconds_count"), Some(9.0));
     assert_eq!(samples.iter().filter(|sample| sample[0] == "htj2k_bottleneck" && sample[2] == 1.0).count(), 1);
 
-    let rules = fs::read_to_string("docs/metrics.md").unwrap();
+    let rules = ["docs/metrics.md", "pipelines/alerts.yml"].map(|path| fs::read_to_string(path).unwrap()).concat();
     let names = rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("htj2k_"));
-    for name in names {
-        assert!(samples.iter().any(|sample| sample[0].as_str().unwrap().starts_with(name)), "the docs name {name}");
+    // Only `htj2k receive` measures a delay, and its own test looks for that.
+    for name in names.filter(|name| !name.ends_with("delay_seconds")) {
+        assert!(page.iter().any(|sample| sample[0].as_str().unwrap().starts_with(name)), "the docs name {name}");
     }
     process.end_with(Signal::INT).success();
 }

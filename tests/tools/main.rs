@@ -7,10 +7,12 @@ mod examples;
 mod exports;
 mod failures;
 mod files;
+mod link;
 mod media;
 mod process;
 mod profiles;
 mod recorder;
+mod relay;
 #[path = "../element/rig.rs"]
 mod rig;
 mod run;

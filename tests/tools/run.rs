@@ -23,8 +23,35 @@ fn the_summary_counts_frames_and_blames_a_slow_neighbour() {
             "videotestsrc num-buffers=15 ! {SMALL},framerate=100/1 ! {before} ! {encoder} ! {after} ! fakesink"
         );
         let output = unwrapped(&outcome(&mut htj2k(&["run", &line])).success());
-        assert!(output.contains("enc: on ") && output.contains("enc: 15 frames"), "{output}");
+        assert!(output.contains("enc: state ") && output.contains("enc: 15 frames"), "{output}");
         assert!(output.contains(&format!("advice {verdict} sets the pace")), "{output}");
+    }
+}
+
+#[test]
+fn the_advice_names_nothing_that_the_pipeline_does() {
+    for (before, advised) in [("identity", true), ("queue ! videoconvert", false)] {
+        let line = format!(
+            "videotestsrc num-buffers=12 ! {SMALL},framerate=100/1 ! identity sleep-time=100000 ! {before} ! htj2kenc ! fakesink"
+        );
+        let output = unwrapped(&outcome(&mut htj2k(&["run", &line])).success());
+        assert!(output.contains("Upstream sets the pace") && output.contains("Put a queue") == advised, "{output}");
+        assert!(!output.contains("videoconvert") && !output.contains("decode on"), "{output}");
+    }
+}
+
+#[test]
+fn black_frozen_and_crushed_channels_do_not_look_healthy() {
+    let channels =
+        [("ball", "", "ok"), ("black", "", "black"), ("smpte75", "", "frozen"), ("snow", "bitrate=60", "poor")];
+    let branch = |(pattern, properties, state)| {
+        format!(
+            "videotestsrc is-live=true pattern={pattern} ! {SMALL},framerate=25/1 ! htj2kenc name={state} {properties} ! fakesink "
+        )
+    };
+    let process = Process::start(&mut htj2k(&["run", &channels.map(branch).concat()]));
+    for (.., state) in channels {
+        eventually(state, || process.output().contains(&format!("{state}: state {state};")).then_some(()));
     }
 }
 
@@ -63,7 +90,7 @@ fn a_terminal_of_80_columns_gets_a_table_of_eight_encoders_whose_names_stay_text
     for index in 0..8 {
         let rows = lines.iter().filter(|line| line.starts_with(&format!("\\u{{1b}}]0;{index}\\n ")));
         let rows: Vec<_> = rows.filter(|row| row.contains(" cpu ") || row.contains(" cuda ")).collect();
-        assert!(rows.iter().any(|row| row.trim_end().ends_with('%')), "{lines:#?}");
+        assert!(rows.iter().any(|row| row.contains(" ok ") && row.contains(" exact ")), "{lines:#?}");
     }
 }
 

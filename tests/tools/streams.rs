@@ -62,3 +62,33 @@ fn the_cuda_script_refuses_frames_in_host_memory() {
     let folder = tempfile::tempdir().unwrap();
     outcome(script("pipelines/cuda.sh").arg("videotestsrc").arg(folder.path().join("out.mj2"))).failure("CUDAMemory");
 }
+
+#[test]
+fn the_live_stream_refuses_colours_that_it_would_mislabel() {
+    for colorimetry in ["bt2020", "bt2100-pq", "bt2100-hlg"] {
+        let source = format!("videotestsrc is-live=true ! {SMALL},colorimetry={colorimetry}");
+        let refusal = outcome(
+            script("pipelines/live-stream.sh").arg("2000").env("SOURCE", source).env("PORT", free_port().to_string()),
+        );
+        assert!(!refusal.status.success() && refusal.errors.contains("use htj2k send"), "{refusal:?}");
+    }
+}
+
+#[test]
+fn the_monitor_wall_shows_each_stream_in_its_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    let uris = ["white", "black", "white"].iter().zip(0..).map(|(pattern, index)| {
+        let (file, caps) = (path(&format!("{index}.mov")), "video/x-raw,format=I420,width=320,height=180");
+        let line = format!(
+            "videotestsrc pattern={pattern} num-buffers=2 ! {caps} ! htj2kenc ! htj2kmovmux ! filesink location={file}"
+        );
+        outcome(&mut htj2k(&["run", &line])).success();
+        format!("file://{file}")
+    });
+    let sink = format!("video/x-raw,format=GRAY8 ! filesink location={}", path("wall"));
+    outcome(script("pipelines/monitor-wall.sh").args(uris).env("SINK", sink)).success();
+    let wall = std::fs::read(path("wall")).unwrap();
+    let is_white = [(480, 270), (1440, 270), (480, 810), (1440, 810)].map(|(x, y)| wall[1920 * y + x] > 200);
+    assert_eq!(is_white, [true, false, true, false]);
+}

@@ -3,6 +3,7 @@
 mod advice;
 mod bench;
 mod launch;
+mod link;
 mod output;
 mod run;
 mod runner;
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Command {
     Run(run::Arguments),
     Bench(bench::Arguments),
+    Send(link::send::Arguments),
+    Receive(link::receive::Arguments),
 }
 
 /// Starts GStreamer with the built-in elements. Further calls do nothing.
@@ -33,6 +36,8 @@ fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Send(arguments) => link::send::send(&arguments),
+        Command::Receive(arguments) => link::receive::receive(&arguments),
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Frames {
     pub push_us: f64,
     pub are_decoded: bool,
     stages: StageTimes,
+    psnr_sum: f64,
+    min_psnr: Option<f64>,
 }
 
 impl Frames {
@@ -22,7 +24,14 @@ impl Frames {
         self.are_decoded = is_decoded;
         self.count += 1;
         self.push_us += frame.push_us;
+        self.psnr_sum += frame.estimated_psnr;
+        self.min_psnr = Some(self.min_psnr.map_or(frame.estimated_psnr, |least| least.min(frame.estimated_psnr)));
         frame.stages().for_each(|(stage, time)| self.stages[stage] += time);
+    }
+
+    /// The mean and the least, of an encoder's frames.
+    pub fn psnr(&self) -> Option<(f64, f64)> {
+        Some((self.psnr_sum / self.count as f64, self.min_psnr.filter(|_| !self.are_decoded)?))
     }
 
     /// The stages that took time, in a frame's order.
@@ -63,6 +72,8 @@ pub struct Totals {
     pub stats: StatsReport,
     /// All of a decoder's `stats`. `None` for an encoder.
     pub decoder: Option<DecStatsReport>,
+    /// A decoder's `frames_damaged` before the interval that `stats` closed.
+    pub damaged_before: u64,
     /// When the first frame was queued.
     began: Option<SystemTime>,
     /// In microseconds.
@@ -82,6 +93,7 @@ impl Totals {
             last_frame,
             stats,
             decoder: None,
+            damaged_before: 0,
             began,
             latencies,
             limited_for,
@@ -115,8 +127,12 @@ impl Totals {
     fn set_stats(&mut self, report: &Report) {
         self.stats = report.stats().cloned().unwrap_or_default();
         if let Report::DecStats(stats) = report {
-            self.decoder = Some(stats.clone());
+            self.damaged_before = self.decoder.replace(stats.clone()).map_or(0, |before| before.frames_damaged);
         }
+    }
+
+    pub fn has_frames(&self) -> bool {
+        self.frames.count + self.stats.frame_count > 0
     }
 
     /// The bottleneck that was reported for the longest time.

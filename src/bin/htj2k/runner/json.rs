@@ -1,7 +1,6 @@
 //! `--json`: a line for each report, warning and error.
 
 use anyhow::Result;
-use gsthtj2k::metrics::Report;
 use serde::Serialize;
 
 use super::writer::Writer;
@@ -21,7 +20,7 @@ impl Lines {
         Lines(writer)
     }
 
-    pub fn report(&mut self, element: &str, report: &Report) -> Result<()> {
+    pub fn report(&mut self, element: &str, report: &impl Serialize) -> Result<()> {
         self.write(element, report)
     }
 

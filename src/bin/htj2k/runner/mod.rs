@@ -3,12 +3,15 @@
 //! A command flattens [`Options`] into its arguments, builds a pipeline and calls [`run`]. One that restarts pipelines,
 //! or has several, passes their messages to a [`Monitor`] itself.
 
+mod channel;
 mod json;
 mod monitor;
 mod prometheus;
+mod receiver;
 mod screen;
 mod signals;
 mod summary;
+mod table;
 mod trace;
 mod writer;
 
@@ -20,6 +23,7 @@ use gst::MessageView;
 use gst::prelude::*;
 
 pub use self::monitor::Monitor;
+pub use self::receiver::DELAY_MESSAGE;
 use crate::{output, text};
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -92,6 +96,7 @@ fn play(pipeline: &gst::Pipeline, monitor: &mut Monitor) -> Result<()> {
             }
         }
         if drawn.elapsed() >= REFRESH {
+            monitor.read_receivers();
             monitor.draw(pipeline);
             drawn = Instant::now();
         }

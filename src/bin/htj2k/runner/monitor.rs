@@ -7,22 +7,18 @@ use gst::MessageView;
 use gst::prelude::*;
 use gsthtj2k::metrics::Report;
 
+use super::channel::Channel;
+use super::receiver::{DELAY_MESSAGE, Receiver};
 use super::screen::Screen;
+use super::table::Row;
 use super::writer::Writer;
 use super::{Options, json, prometheus, summary, trace};
 use crate::output::Outputs;
-use crate::totals::Totals;
 use crate::{launch, text};
 
-/// An encoder or a decoder.
-pub struct Encoder {
-    element: gst::Object,
-    pub name: String,
-    pub totals: Totals,
-}
-
 pub struct Monitor {
-    encoders: Vec<Encoder>,
+    channels: Vec<Channel>,
+    receivers: Vec<Receiver>,
     screen: Screen,
     json: Option<json::Lines>,
     trace: Option<trace::Trace>,
@@ -40,7 +36,8 @@ impl Monitor {
         let mut outputs = Outputs::new(in_use, options.overwrite);
         let mut open = |path: &PathBuf| outputs.create(path).map(|file| Writer::new(path, file));
         Ok(Monitor {
-            encoders: Vec::new(),
+            channels: Vec::new(),
+            receivers: Vec::new(),
             json: options.json.as_ref().map(&mut open).transpose()?.map(json::Lines::new),
             trace: options.trace.as_ref().map(&mut open).transpose()?.map(trace::Trace::new).transpose()?,
             screen: Screen::new(outputs.terminal(), options.quiet),
@@ -58,6 +55,7 @@ impl Monitor {
                 self.index_of(element.upcast_ref());
             }
             ask_for_frame_messages(&element);
+            self.receivers.extend(is_made_by(&element, "rtpj2kscldepay").then(|| Receiver::new(element)));
         }
         pipeline.connect_deep_element_added(|_, _, element| ask_for_frame_messages(element));
         if self.prints_properties {
@@ -67,11 +65,25 @@ impl Monitor {
     }
 
     pub fn has_frames(&self) -> bool {
-        self.encoders.iter().any(|encoder| encoder.totals.frames.count > 0)
+        self.channels.iter().any(|channel| channel.totals.frames.count > 0)
+    }
+
+    /// Passes on the counts of each RTP receiver whose interval is over.
+    pub fn read_receivers(&mut self) {
+        let mut written = Ok(());
+        for receiver in self.receivers.iter_mut().filter(|receiver| receiver.is_due()) {
+            receiver.read();
+            self.screen.interval(&Row::of_receiver(receiver));
+            self.prometheus.iter().for_each(|metrics| metrics.update_receiver(&receiver.name, &receiver.stats));
+            written =
+                written.and(self.json.as_mut().map_or(Ok(()), |json| json.report(&receiver.name, &receiver.stats)));
+        }
+        self.check_export(written);
     }
 
     pub fn draw(&self, pipeline: &gst::Pipeline) {
-        self.screen.draw(&self.encoders, pipeline);
+        let rows = self.channels.iter().map(Row::of_channel).chain(self.receivers.iter().map(Row::of_receiver));
+        self.screen.draw(rows, pipeline);
     }
 
     /// An error message goes only to the exports: the caller decides what it means.
@@ -85,6 +97,12 @@ impl Monitor {
         if let Some(report) = Report::from_message(message) {
             return self.add_report(source, report);
         }
+        if let Some(report) = message.structure().filter(|report| report.has_name(DELAY_MESSAGE)) {
+            self.receivers
+                .iter_mut()
+                .filter(|receiver| receiver.element == *source)
+                .for_each(|own| own.add_delay(report));
+        }
         let written = self.json.as_mut().map_or(Ok(()), |json| json.notice(message));
         self.check_export(written);
         match message.type_() {
@@ -96,37 +114,37 @@ impl Monitor {
 
     /// Prints the summary and closes the exports. Call it after the pipelines have stopped.
     pub fn finish(mut self, is_live: bool) -> Result<()> {
-        self.encoders.iter_mut().for_each(|Encoder { element, totals, .. }| totals.read_stats(element));
-        self.screen.close(summary::summary(&self.encoders, is_live));
+        self.channels.iter_mut().for_each(|Channel { element, totals, .. }| totals.read_stats(element));
+        self.receivers.iter_mut().for_each(Receiver::read);
+        self.screen.close(summary::summary(&self.channels, is_live) + &summary::of_receivers(&self.receivers));
         let closed = self.trace.map_or(Ok(()), trace::Trace::close).and(self.json.map_or(Ok(()), json::Lines::close));
         self.export_error.map_or(closed, Err)
     }
 
     fn index_of(&mut self, element: &gst::Object) -> usize {
-        self.encoders.iter().position(|encoder| encoder.element == *element).unwrap_or_else(|| {
-            self.encoders.push(Encoder {
-                element: element.clone(),
-                name: text::name_of(element),
-                totals: Totals::new(),
-            });
-            self.encoders.len() - 1
+        self.channels.iter().position(|channel| channel.element == *element).unwrap_or_else(|| {
+            self.channels.push(Channel::new(element));
+            self.channels.len() - 1
         })
     }
 
     fn add_report(&mut self, source: &gst::Object, report: Report) {
         let index = self.index_of(source);
-        let encoder = &mut self.encoders[index];
-        let written = self.json.as_mut().map_or(Ok(()), |json| json.report(&encoder.name, &report));
+        let channel = &mut self.channels[index];
+        let written = self.json.as_mut().map_or(Ok(()), |json| json.report(&channel.name, &report));
         let traced = match (&mut self.trace, report.frame()) {
-            (Some(trace), Some(frame)) => trace.frame(index, &encoder.name, frame, report.is_from_decoder()),
+            (Some(trace), Some(frame)) => trace.frame(index, &channel.name, frame, report.is_from_decoder()),
             _ => Ok(()),
         };
         if let Some(metrics) = &self.prometheus {
-            metrics.update(&encoder.name, &report);
+            metrics.update(&channel.name, &report);
         }
-        encoder.totals.add(&report);
+        channel.totals.add(&report);
+        if channel.totals.has_frames() {
+            channel.find_neighbours();
+        }
         if report.stats().is_some() {
-            self.screen.interval(encoder);
+            self.screen.interval(&Row::of_channel(channel));
         }
         self.check_export(written);
         self.check_export(traced);

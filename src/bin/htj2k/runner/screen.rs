@@ -5,18 +5,18 @@
 use std::io::Write;
 use std::time::Duration;
 
-use console::{Term, truncate_str};
+use console::Term;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use gst::ClockTime;
 use gst::prelude::*;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::monitor::Encoder;
+use super::table::{self, Row};
 use super::writer::MAX_QUEUED;
-use crate::text::{self, figure, printable};
+use crate::text::printable;
 
-const HEADER: [&str; 8] = ["encoder", "on", "fps", "Mbit/s", "p50 ms", "p99 ms", "limit", "stages"];
-const MAX_NAME_WIDTH: usize = 16;
+/// The progress bar, and a line for the cursor.
+const LINES_BELOW_TABLE: usize = 2;
 /// At the end, a reader that takes nothing for this long is not waited for.
 const READER_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -37,11 +37,12 @@ impl Screen {
         Screen { terminal, bar, is_quiet, status: Printer::new(), warnings: Printer::new() }
     }
 
-    pub fn draw(&self, encoders: &[Encoder], pipeline: &gst::Pipeline) {
+    pub fn draw(&self, rows: impl Iterator<Item = Row>, pipeline: &gst::Pipeline) {
         let Some(bar) = self.bar.clone().filter(|_| self.status.jobs.is_empty()) else { return };
-        let width = usize::from(self.terminal.size().1);
-        let table = text::table(&HEADER, 2..6, encoders.iter().map(row));
-        let lines: Vec<_> = table.lines().map(|line| fitted(line, width)).collect();
+        let (height, width) = self.terminal.size();
+        let size = (usize::from(height).saturating_sub(LINES_BELOW_TABLE), width.into());
+        let has_colour = self.terminal.features().colors_supported();
+        let lines = table::lines(rows.collect(), size, has_colour);
         let position = pipeline.query_position::<ClockTime>().unwrap_or_default();
         let duration = pipeline.query_duration::<ClockTime>().filter(|duration| !duration.is_zero());
         let (template, times) = match duration {
@@ -61,11 +62,10 @@ impl Screen {
         });
     }
 
-    /// Prints the encoder's latest interval as a line, where there is no table.
-    pub fn interval(&self, encoder: &Encoder) {
+    /// Prints a row's latest interval as a line, where there is no table.
+    pub fn interval(&self, row: &Row) {
         if self.bar.is_none() {
-            let cells = HEADER.iter().zip(row(encoder)).skip(1).map(|(title, cell)| format!("{title} {cell}"));
-            self.status(&format!("{}: {}", encoder.name, cells.collect::<Vec<_>>().join("; ")));
+            self.status(&row.line());
         }
     }
 
@@ -137,25 +137,4 @@ impl Printer {
             while progress.recv_timeout(READER_TIMEOUT).is_ok() {}
         }
     }
-}
-
-fn row(Encoder { name, totals, .. }: &Encoder) -> Vec<String> {
-    let stats = &totals.stats;
-    let mut cells = vec![truncate_str(&printable(name), MAX_NAME_WIDTH, "…").into()];
-    if stats.utc_ns > 0 {
-        cells.push(stats.backend.to_string());
-        cells.extend(
-            [stats.fps, stats.bitrate / 1e3, stats.latency_p50_us / 1e3, stats.latency_p99_us / 1e3].map(figure),
-        );
-        cells.extend([stats.bottleneck.to_string(), totals.recent.stage_shares()]);
-    }
-    cells
-}
-
-/// Without the shortest stages, as far as they do not fit.
-fn fitted(mut line: &str, width: usize) -> String {
-    while let Some((rest, _)) = line.rsplit_once("%, ").filter(|_| console::measure_text_width(line) > width) {
-        line = &line[..=rest.len()];
-    }
-    truncate_str(line, width, "…").into()
 }

@@ -2,26 +2,46 @@
 
 use gsthtj2k::metrics::StatsReport;
 
-use super::monitor::Encoder;
+use super::channel::Channel;
+use super::receiver::{Receiver, ReceiverStats};
 use crate::advice::advice;
 use crate::text::{field, figure, printable, stage_times};
 use crate::totals::Totals;
 
-const FASTER_SOURCE: &str =
-    "Put a queue after the decoder, drop any videoconvert that is not needed, or decode on the GPU.";
-
 /// A paragraph for each encoder or decoder that has sent a frame.
-pub fn summary(encoders: &[Encoder], is_live: bool) -> String {
+pub fn summary(channels: &[Channel], is_live: bool) -> String {
     let mut summary = String::new();
-    for Encoder { name, totals, .. } in encoders.iter().filter(|encoder| encoder.totals.stats.frame_count > 0) {
+    for Channel { name, totals, neighbours, .. } in
+        channels.iter().filter(|channel| channel.totals.stats.frame_count > 0)
+    {
         let StatsReport { frame_count, codestream_bytes, backend, device, .. } = &totals.stats;
         let megabytes = figure(*codestream_bytes as f64 / 1e6);
         summary += &format!("{}: {frame_count} frames, {megabytes} MB, on {backend} ({device})\n", printable(name));
-        for (title, text) in fields(totals, is_live)
-            .into_iter()
-            .chain(advice(totals, FASTER_SOURCE).into_iter().map(|text| ("advice", text)))
-        {
+        for (title, text) in fields(totals, is_live).into_iter().chain(
+            advice(totals, &neighbours.unwrap_or_default().faster_source()).into_iter().map(|text| ("advice", text)),
+        ) {
             summary += &field(title, &text);
+        }
+    }
+    summary
+}
+
+/// A paragraph for each RTP receiver that has had a packet.
+pub fn of_receivers(receivers: &[Receiver]) -> String {
+    let mut summary = String::new();
+    for Receiver { name, stats, delays_us, .. } in
+        receivers.iter().filter(|receiver| receiver.stats.packets_received > 0)
+    {
+        let ReceiverStats { frames_whole, frames_concealed, frames_dropped, frames_missing, .. } = stats;
+        summary +=
+            &format!("{}: {} packets, and {} lost\n", printable(name), stats.packets_received, stats.packets_lost);
+        let frames = format!(
+            "{frames_whole} whole, {frames_concealed} concealed, {frames_dropped} dropped, {frames_missing} missing"
+        );
+        summary += &field("frames", &frames);
+        if let Some((last, longest)) = delays_us {
+            summary +=
+                &field("delay", &format!("{} ms at the end, longest {} ms", figure(last / 1e3), figure(longest / 1e3)));
         }
     }
     summary
@@ -37,6 +57,12 @@ fn fields(totals: &Totals, is_live: bool) -> Vec<(&'static str, String)> {
         let [median, most, all] = [0.5, 0.99, 1.0].map(|quantile| figure(totals.latency_ms(quantile)));
         fields.push(("latency", format!("p50 {median} ms, p99 {most} ms, longest {all} ms")));
         fields.push(("stages", stage_times(totals.frames.longest_stages().into_iter())));
+    }
+    if let Some((mean, least)) = totals.frames.psnr().filter(|&(_, least)| least < 100.0) {
+        fields.push((
+            "PSNR",
+            format!("mean {mean:.1} dB, least {least:.1} dB, with {} frames capped", stats.capped_frames),
+        ));
     }
     // A file's frames wait in full batches on purpose.
     if is_live {

@@ -1,0 +1,41 @@
+//! Small steps in building both ends' pipelines.
+
+use anyhow::{Context, Result};
+use gst::prelude::*;
+
+/// Adds a new element, with these properties as gst-launch would read them.
+pub fn add(pipeline: &gst::Pipeline, factory: &str, properties: &[(&str, &str)]) -> Result<gst::Element> {
+    let builder = gst::ElementFactory::make(factory);
+    let builder = properties.iter().fold(builder, |builder, (name, value)| builder.property_from_str(name, value));
+    let element = builder.build().with_context(|| format!("GStreamer lacks the element {factory}"))?;
+    pipeline.add(&element)?;
+    Ok(element)
+}
+
+/// An element that the command's own part of the launch line names.
+pub fn named(pipeline: &gst::Pipeline, name: &str) -> gst::Element {
+    pipeline.by_name(name).expect("the line names this element")
+}
+
+pub fn pad(element: &gst::Element, name: &str) -> gst::Pad {
+    element.static_pad(name).expect("the element always has this pad")
+}
+
+/// For properties that only later GStreamers, or only some sinks, have.
+pub fn set_if_present(element: &gst::Element, name: &str, value: &str) {
+    if element.has_property(name) {
+        element.set_property_from_str(name, value);
+    }
+}
+
+/// `rtpbin`'s `RTPSession` for one of its sessions, which must have a pad.
+pub fn rtp_session(rtpbin: &gst::Element, index: u32) -> gst::glib::Object {
+    rtpbin.emit_by_name("get-internal-session", &[&index])
+}
+
+/// Adds a sink for RTCP, whose end the pipeline does not wait for: before GStreamer 1.24 that end often never comes.
+pub fn add_rtcp_sink(pipeline: &gst::Pipeline) -> Result<gst::Element> {
+    let sink = add(pipeline, "multiudpsink", &[("sync", "false"), ("async", "false")])?;
+    sink.unset_element_flags(gst::ElementFlags::SINK);
+    Ok(sink)
+}
