@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 
+use super::capacity::Capacity;
 use super::driver::{DeviceBuffer, Gpu, Module, Ptx, Stream, Waiter};
 use super::registry::Registry;
 use super::transfer::{Link, PinnedPool};
@@ -17,6 +18,7 @@ pub struct Device {
     pub gpu: Arc<Gpu>,
     pub channels: AtomicUsize,
     pub workspaces: WorkspacePool,
+    pub capacity: Capacity,
     pub pinned: PinnedPool,
     pub uplink: Link,
     pub downlink: Link,
@@ -53,6 +55,7 @@ impl Device {
                 gpu: gpu.clone(),
                 channels: AtomicUsize::new(0),
                 workspaces: WorkspacePool::default(),
+                capacity: Capacity::default(),
                 pinned: PinnedPool::new(gpu.clone()),
                 uplink: Link::default(),
                 downlink: Link::default(),
@@ -63,16 +66,16 @@ impl Device {
         OPEN.find_or_insert(|open| Arc::ptr_eq(&open.gpu, &gpu), create).expect("creating one cannot fail")
     }
 
-    /// Loads a module on first use, which can take seconds.
-    pub fn module(&self, ptx: &'static Ptx, counts_cycles: bool) -> Result<Arc<Module>> {
+    /// Channels share it, so that each kernel is compiled once.
+    pub fn module(&self, ptx: &'static Ptx, counts_cycles: bool) -> Arc<Module> {
         let mut modules = lock(&self.modules);
         if let Some((.., module)) = modules.iter().find(|entry| std::ptr::eq(entry.0, ptx) && entry.1 == counts_cycles)
         {
-            return Ok(module.clone());
+            return module.clone();
         }
-        let module = Arc::new(Module::load(&self.gpu, ptx, counts_cycles)?);
+        let module = Arc::new(Module::new(&self.gpu, ptx, counts_cycles));
         modules.push((ptx, counts_cycles, module.clone()));
-        Ok(module)
+        module
     }
 
     /// Channels with equal tables share one copy. So a further channel of a format allocates and frees nothing, and

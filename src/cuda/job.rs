@@ -32,7 +32,7 @@ struct FetchLaunch {
 assert_sizes!(FetchLaunch = 24);
 
 /// The kernels that every module has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CommonKernels {
     fetch: Kernel,
     unpack: Kernel,
@@ -57,6 +57,7 @@ pub struct Round<'a> {
 
 pub struct Job<'a> {
     channel: &'a Channel,
+    owners: Vec<&'a Channel>,
     kernels: CommonKernels,
     lease: Lease<'a>,
     /// `RESUMED` once the timeline has started.
@@ -66,23 +67,15 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// Waits for a workspace. `inputs` are the first round's, and a full batch stages `max_staging_bytes`.
-    pub fn new(
-        channel: &'a Channel,
-        kernels: CommonKernels,
-        inputs: &Inputs,
-        max_staging_bytes: usize,
-    ) -> Result<Self> {
-        let mut lease = channel.device.workspaces.lease(inputs.staging_bytes());
-        let (workspace, mut cost) = (lease.workspace(), Cost::new(Instant::now()));
-        if workspace.staging_bytes() < inputs.staging_bytes()
-            && let Some(staging) = channel.device.pinned.pin(max_staging_bytes.max(inputs.staging_bytes()))?
-        {
-            workspace.staging = Some(staging);
-            cost.host.allocation = cost.submit.elapsed();
-        }
+    /// `channel` runs it, and `owners` has the channel of each part.
+    pub fn new(channel: &'a Channel, kernels: CommonKernels, lease: Lease<'a>, owners: Vec<&'a Channel>) -> Self {
         let waiter = if lease.found_gpu_idle { Waiter::spinning() } else { Waiter::default() };
-        Ok(Job { channel, kernels, lease, opening_mark: Mark::START, waiter, cost })
+        Job { channel, owners, kernels, lease, opening_mark: Mark::START, waiter, cost: Cost::new(Instant::now()) }
+    }
+
+    /// Whether no other batch was on the GPU, so that this one should aim at latency more than at throughput.
+    pub fn is_alone(&self) -> bool {
+        self.lease.found_gpu_idle
     }
 
     /// The address of the workspace's memory. Panics if that has fewer than `bytes`.
@@ -104,9 +97,9 @@ impl<'a> Job<'a> {
         &self.lease.workspace().timeline
     }
 
-    /// Takes memory for `bytes` of output.
-    pub fn output_buffer(&mut self, bytes: usize) -> Result<HostBuffer> {
-        self.channel.device.pinned.take(bytes, &self.channel.output_bytes, &mut self.cost.host.allocation)
+    /// Takes memory for `bytes` of a part's output.
+    pub fn output_buffer(&mut self, part: usize, bytes: usize) -> Result<HostBuffer> {
+        self.channel.device.pinned.take(bytes, &self.owners[part].output_bytes, &mut self.cost.host.allocation)
     }
 
     /// The cost of all rounds, but for the stages of the codec's own kernels.
@@ -122,10 +115,10 @@ impl<'a> Job<'a> {
     /// Runs a round to its end.
     ///
     /// # Safety
-    /// The launches are valid, given the description and the workspace's memory, and the inputs' streams are live.
+    /// The launches are valid, given the description and the workspace's memory.
     pub unsafe fn run(&mut self, round: Round) -> Result<()> {
-        let Job { channel, kernels, lease, opening_mark, waiter, cost } = self;
-        let Workspace { graphs, stream, timeline, upstream, memory, params, staging } = lease.workspace();
+        let Job { channel, kernels, lease, opening_mark, waiter, cost, .. } = self;
+        let Workspace { graphs, stream, timeline, memory, params, staging, .. } = lease.workspace();
         let Round { inputs, launches, description_bytes, downloads } = round;
         let pinned_params = params.pinned_address();
         let (description, reports) = params.as_mut().split_at_mut(description_bytes);
@@ -133,10 +126,6 @@ impl<'a> Job<'a> {
         let mut next_opening = || std::mem::replace(opening_mark, Mark::RESUMED);
 
         stream.scope(memory, waiter, |queue, waiter| {
-            for &other in &inputs.streams {
-                // SAFETY: the caller's promise.
-                cost.barriers += u64::from(unsafe { queue.wait_for_stream(other, upstream) }?);
-            }
             if !inputs.uploads.is_empty() {
                 timeline.record(queue, next_opening())?;
                 transfer::upload(channel, queue, &inputs, staging, kernels.unpack, waiter, cost)?;

@@ -2,12 +2,14 @@
 //!
 //! `encode` and `decode` turn a plan into tables and kernel launches. All else here is independent of the direction.
 
+mod capacity;
 mod decode;
 mod device;
 mod driver;
 mod encode;
 mod job;
 mod launch;
+mod merge;
 mod registry;
 mod timeline;
 mod transfer;
@@ -16,9 +18,10 @@ mod workspace;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use capacity::Reservation;
 use device::Device;
-pub use driver::{Gpu, Pinned};
-use workspace::{Reservation, WorkspaceSize};
+pub use driver::{Gpu, Pinned, Registered};
+use workspace::WorkspaceSize;
 
 use crate::engine::{Hardware, MemoryUse};
 use crate::workers::lock;
@@ -47,7 +50,7 @@ pub struct Channel {
     threads: usize,
     /// The pinned bytes in this channel's output buffers.
     output_bytes: Arc<AtomicUsize>,
-    reservation: Mutex<Option<Arc<Reservation>>>,
+    reservation: Mutex<Reservation>,
 }
 
 impl CudaBackend {
@@ -90,15 +93,30 @@ impl Hardware for CudaBackend {
 impl Channel {
     /// Makes room for `slots` batches of `size`, in place of the plan before. An engine runs one plan at a time.
     fn reserve(&self, size: WorkspaceSize, slots: usize) -> Result<()> {
-        let mut reservation = lock(&self.reservation);
-        *reservation = None;
-        *reservation = Some(self.device.workspaces.reserve(&self.device, size, slots)?);
-        Ok(())
+        self.device.capacity.reserve(self, &mut lock(&self.reservation), Reservation { size, slots })
+    }
+
+    /// Enlarges the reservation for a batch that exceeds it, and returns whether it had to. Only a batch shows whether
+    /// its input is pageable, and how large its codestreams are.
+    fn make_room(&self, batch: WorkspaceSize) -> Result<bool> {
+        let mut held = lock(&self.reservation);
+        let Reservation { mut size, slots } = *held;
+        if size.holds(batch) {
+            return Ok(false);
+        }
+        if batch.memory > size.memory {
+            size.memory = batch.memory + batch.memory / 4;
+        }
+        if batch.staging > size.staging {
+            size.staging = (batch.staging * (size.memory / batch.memory)).max(2 * size.staging);
+        }
+        self.device.capacity.reserve(self, &mut held, Reservation { size: size.max(batch), slots }).map(|()| true)
     }
 }
 
 impl Drop for Channel {
     fn drop(&mut self) {
+        self.device.capacity.set(self, Reservation::default());
         self.device.channels.fetch_sub(1, Relaxed);
     }
 }

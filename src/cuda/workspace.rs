@@ -1,44 +1,40 @@
-//! A GPU's workspaces, which the batches of all channels lease, first come first served.
-//!
-//! Freeing device memory waits for every stream. So the pool is sized when a channel is set up, and is left
-//! alone while frames flow. All its workspaces have one size, that of the largest batch of any channel.
+//! A GPU's workspaces, and the line of batches that wait for one, first come first served.
 
+use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, Weak};
+use std::ops::{Add, Mul};
+use std::sync::Mutex;
 
 use crossbeam_channel::{Sender, bounded};
 
 use super::Result;
 use super::device::Device;
-use super::driver::{DeviceBuffer, Event, Pinned, Stream};
+use super::driver::{DeviceBuffer, Pinned, Stream};
 use super::launch::GraphCache;
 use super::timeline::Timeline;
 use super::transfer::HostBuffer;
 use crate::workers::lock;
 
-/// This many batches fill a GPU and its link, and more only crowd the cores that stage them.
-/// A channel with more slots gets as many workspaces, so that its depth holds.
-const SHARED_WORKSPACES: usize = 6;
-
 /// All that a batch needs while it is on the GPU.
 pub struct Workspace {
+    /// Its place in the pool, counted from 0.
+    number: usize,
     pub graphs: GraphCache,
     pub stream: Stream,
     pub timeline: Timeline,
-    /// For waiting on upstream's stream.
-    pub upstream: Event,
     pub memory: DeviceBuffer,
     /// A batch's description for the kernels, and their reports. The start of `memory` mirrors it.
     pub params: HostBuffer,
-    /// Allocated by the first batch of pageable input.
+    /// `None` until a channel has pageable input, or if no more memory can be pinned.
     pub staging: Option<Pinned>,
 }
 
-/// The bytes of a workspace's `memory` and `params`.
+/// The bytes of a workspace's buffers.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct WorkspaceSize {
     pub memory: usize,
     pub params: usize,
+    pub staging: usize,
 }
 
 /// Hands out regions of a workspace's memory, one after another.
@@ -58,33 +54,24 @@ impl Arena {
     }
 }
 
-/// A channel's claim on the pool: `slots` batches at once, of up to `size`. It holds for as long as it lives.
-pub struct Reservation {
-    size: WorkspaceSize,
-    slots: usize,
-}
-
 #[derive(Default)]
-pub struct WorkspacePool {
-    /// Locked while the pool is resized. Leases never take this lock.
-    capacity: Mutex<Capacity>,
-    line: Mutex<Line>,
-}
-
-#[derive(Default)]
-struct Capacity {
-    reservations: Vec<Weak<Reservation>>,
-    size: WorkspaceSize,
-    count: usize,
-}
+pub struct WorkspacePool(Mutex<Line>);
 
 #[derive(Default)]
 struct Line {
-    /// The most recently used is last.
-    idle: Vec<Workspace>,
-    waiting: VecDeque<Sender<Workspace>>,
-    /// The leases that are held or waited for.
-    leases: usize,
+    /// They are used in turn, so that a stream builds all their graphs at its start and none in a later burst.
+    idle: VecDeque<Workspace>,
+    waiting: VecDeque<Ticket>,
+    leased: usize,
+}
+
+/// A place in the line. Dropping it ends its owner's wait, with no workspace.
+pub struct Ticket {
+    /// What another batch needs to know to take this one along.
+    pub request: Box<dyn Any + Send>,
+    /// The one workspace that will do, if not any.
+    number: Option<usize>,
+    turn: Sender<Workspace>,
 }
 
 /// Returns its workspace on drop.
@@ -96,85 +83,113 @@ pub struct Lease<'a> {
 }
 
 impl WorkspaceSize {
-    pub fn max(self, other: WorkspaceSize) -> WorkspaceSize {
-        WorkspaceSize { memory: self.memory.max(other.memory), params: self.params.max(other.params) }
+    fn zip(self, other: Self, combine: fn(usize, usize) -> usize) -> Self {
+        WorkspaceSize {
+            memory: combine(self.memory, other.memory),
+            params: combine(self.params, other.params),
+            staging: combine(self.staging, other.staging),
+        }
     }
 
-    fn holds(self, other: WorkspaceSize) -> bool {
+    pub fn max(self, other: Self) -> Self {
+        self.zip(other, usize::max)
+    }
+
+    pub fn holds(self, other: Self) -> bool {
         self.max(other) == self
     }
 }
 
-impl Workspace {
-    fn new(device: &Device, size: WorkspaceSize) -> Result<Workspace> {
-        Ok(Workspace {
-            memory: DeviceBuffer::new(&device.gpu, size.memory)?,
-            graphs: GraphCache::default(),
-            stream: Stream::new(&device.gpu)?,
-            timeline: Timeline::new(&device.gpu)?,
-            upstream: Event::new(&device.gpu, false)?,
-            params: device.pinned.allocate(size.params)?,
-            staging: None,
-        })
-    }
+impl Add for WorkspaceSize {
+    type Output = Self;
 
-    pub fn staging_bytes(&self) -> usize {
-        self.staging.as_ref().map_or(0, |staging| staging.as_ref().len())
+    fn add(self, other: Self) -> Self {
+        self.zip(other, usize::add)
+    }
+}
+
+impl Mul<usize> for WorkspaceSize {
+    type Output = Self;
+
+    fn mul(self, count: usize) -> Self {
+        self.zip(WorkspaceSize { memory: count, params: count, staging: count }, usize::mul)
+    }
+}
+
+impl Workspace {
+    pub fn size(&self) -> WorkspaceSize {
+        let staging = self.staging.as_ref().map_or(0, |staging| staging.as_ref().len());
+        WorkspaceSize { memory: self.memory.bytes(), params: self.params.as_ref().len(), staging }
     }
 }
 
 impl WorkspacePool {
-    /// Makes room for a channel. The pool takes no more memory than its reservations add up to. If the GPU has less,
-    /// it makes do with fewer workspaces. If not even one fits, this fails and the other channels run on.
-    pub fn reserve(&self, device: &Device, size: WorkspaceSize, slots: usize) -> Result<Arc<Reservation>> {
-        let (reservation, mut capacity) = (Arc::new(Reservation { size, slots }), lock(&self.capacity));
-        capacity.reservations.retain(|held| held.strong_count() > 0);
-        capacity.reservations.push(Arc::downgrade(&reservation));
-        let all: Vec<_> = capacity.reservations.iter().filter_map(Weak::upgrade).collect();
-        let size = all.iter().map(|held| held.size).fold(size, WorkspaceSize::max);
-        let total_bytes: usize = all.iter().map(|held| held.slots * held.size.memory).sum();
-        let max_count = all.iter().map(|held| held.slots).fold(SHARED_WORKSPACES, usize::max);
-        let count = (total_bytes / size.memory).min(max_count);
-
-        if capacity.size.holds(size) && capacity.count >= count {
-            return Ok(reservation);
-        }
-        if capacity.size != size {
-            let first = Workspace::new(device, size)?;
-            let replaced: Vec<_> = (0..capacity.count).map(|_| self.lease(0).workspace.take()).collect();
-            self.add(first);
-            (capacity.size, capacity.count) = (size, 1);
-            drop(replaced);
-        }
-        while capacity.count < count {
-            let Ok(workspace) = Workspace::new(device, size) else { break };
-            self.add(workspace);
-            capacity.count += 1;
-        }
-        Ok(reservation)
+    /// Adds a workspace with no staging memory.
+    pub fn add(&self, device: &Device, number: usize, size: WorkspaceSize) -> Result<()> {
+        let workspace = Workspace {
+            number,
+            memory: DeviceBuffer::new(&device.gpu, size.memory)?,
+            graphs: GraphCache::default(),
+            stream: Stream::new(&device.gpu)?,
+            timeline: Timeline::new(&device.gpu)?,
+            params: device.pinned.allocate(size.params)?,
+            staging: None,
+        };
+        lock(&self.0).leased += 1;
+        self.release(workspace);
+        Ok(())
     }
 
-    /// Waits for a workspace. The caller holds a reservation, and will stage `staging_bytes`.
-    pub fn lease(&self, staging_bytes: usize) -> Lease<'_> {
-        let mut line = lock(&self.line);
-        line.leases += 1;
-        let found_gpu_idle = line.leases == 1;
-        // Those that lack staging memory go first, so that a stream pins it all at its start and none in a later burst.
-        let lacking = line.idle.iter().position(|idle| idle.staging_bytes() < staging_bytes);
-        let workspace = lacking.map(|index| line.idle.remove(index)).or_else(|| line.idle.pop()).unwrap_or_else(|| {
-            let (sender, receiver) = bounded(1);
-            line.waiting.push_back(sender);
+    pub fn remove(&self, number: usize) {
+        let workspace = self.lease_number(number).workspace.take();
+        lock(&self.0).leased -= 1;
+        drop(workspace);
+    }
+
+    /// Waits for a workspace. Gives none if another batch has taken the ticket with this `request`, and dropped it.
+    pub fn lease(&self, request: Box<dyn Any + Send>) -> Option<Lease<'_>> {
+        self.wait(None, request)
+    }
+
+    pub fn lease_number(&self, number: usize) -> Lease<'_> {
+        self.wait(Some(number), Box::new(())).expect("no batch takes a ticket without a request")
+    }
+
+    /// Takes the tickets whose requests `accept` wants out of the line. It sees them in their order.
+    pub fn take_waiting(&self, mut accept: impl FnMut(&dyn Any) -> bool) -> Vec<Ticket> {
+        let waiting = &mut lock(&self.0).waiting;
+        let (taken, left): (Vec<_>, Vec<_>) = waiting.drain(..).partition(|ticket| accept(&*ticket.request));
+        waiting.extend(left);
+        taken
+    }
+
+    fn wait(&self, number: Option<usize>, request: Box<dyn Any + Send>) -> Option<Lease<'_>> {
+        let mut line = lock(&self.0);
+        let found_gpu_idle = line.leased == 0;
+        let workspace = match line.idle.iter().position(|idle| number.is_none_or(|number| number == idle.number)) {
+            Some(index) => {
+                line.leased += 1;
+                line.idle.remove(index)
+            }
+            None => {
+                let (turn, receiver) = bounded(1);
+                line.waiting.push_back(Ticket { request, number, turn });
+                drop(line);
+                Some(receiver.recv().ok()?)
+            }
+        };
+        Some(Lease { pool: self, workspace, found_gpu_idle })
+    }
+
+    fn release(&self, workspace: Workspace) {
+        let mut line = lock(&self.0);
+        let first = line.waiting.iter().position(|next| next.number.is_none_or(|number| number == workspace.number));
+        if let Some(ticket) = first.and_then(|index| line.waiting.remove(index)) {
             drop(line);
-            receiver.recv().expect("the pool outlives its leases")
-        });
-        Lease { pool: self, workspace: Some(workspace), found_gpu_idle }
-    }
-
-    fn add(&self, workspace: Workspace) {
-        let mut line = lock(&self.line);
-        match line.waiting.pop_front() {
-            Some(first) => assert!(first.send(workspace).is_ok(), "a batch never leaves the line"),
-            None => line.idle.push(workspace),
+            assert!(ticket.turn.send(workspace).is_ok(), "a batch never leaves the line");
+        } else {
+            line.leased -= 1;
+            line.idle.push_back(workspace);
         }
     }
 }
@@ -187,9 +202,8 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        lock(&self.pool.line).leases -= 1;
         if let Some(workspace) = self.workspace.take() {
-            self.pool.add(workspace);
+            self.pool.release(workspace);
         }
     }
 }

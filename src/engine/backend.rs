@@ -13,7 +13,7 @@ pub struct MemoryUse {
     pub host: u64,
 }
 
-/// The most that an engine will ask of a back end at once, so that it can reserve memory beforehand.
+/// What a back end should reserve memory for. No batch is larger, but those of a live stream can be more.
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {
     pub slots: usize,
@@ -44,6 +44,11 @@ pub trait Hardware: Send + Sync {
 pub trait Backend<T: Task>: Hardware {
     /// The working memory that a slot needs for each tile of a batch: the most, or the mean for `whole_pictures`.
     fn bytes_per_tile(&self, plan: &T::Plan, whole_pictures: bool) -> u64;
+
+    /// Whether [`Backend::prepare`] would wait for a compiler.
+    fn must_compile(&self, _plan: &T::Plan) -> bool {
+        false
+    }
 
     /// Builds what all slots share for a plan, such as tables and kernels. An engine thread calls it, with no lock held.
     fn prepare(&self, plan: &Arc<T::Plan>, demand: Demand) -> Result<Arc<dyn Prepared<T>>, Error>;

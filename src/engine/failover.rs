@@ -62,8 +62,9 @@ impl<T: Task> Backends<T> {
         self.will_retry
     }
 
-    pub(super) fn can_fall_back(&self) -> bool {
-        self.failover.is_some() && !self.active.is_host()
+    /// The CPU, if a GPU is active and may fall back to it.
+    pub(super) fn stand_in(&self) -> Option<&Arc<dyn Backend<T>>> {
+        self.failover.as_ref().map(|(_, cpu)| cpu).filter(|_| !self.active.is_host())
     }
 
     /// Starts the pause after a failure in [`Backends::with_failover`], which has no clock.

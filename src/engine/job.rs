@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::backend::Backend;
 use super::picture::{BatchInfo, Outcome, TileRun};
 use super::slots::SlotPool;
 use super::task::{Batch, Task};
@@ -15,8 +16,8 @@ pub(super) struct Job<T: Task> {
     pub runs: Vec<TileRun<T>>,
     pub tiles: usize,
     pub info: BatchInfo,
-    /// Whether a fault of the device sends the runs to the CPU.
-    pub can_fall_back: bool,
+    /// The CPU, if it may work in the GPU's place.
+    pub stand_in: Option<Arc<dyn Backend<T>>>,
     pub formed: Instant,
     /// Of the pictures that this batch completes or fails, by their numbers.
     pub outcomes: Vec<(u64, Outcome<T>)>,
@@ -33,7 +34,7 @@ impl<T: Task> Job<T> {
                 tracing::debug!(took = ?cost.end - cost.start, "done");
                 self.runs.clear();
             }
-            Err(error @ Error::Device { .. }) if self.can_fall_back => tracing::warn!(%error, "interrupted"),
+            Err(error @ Error::Device { .. }) if self.stand_in.is_some() => tracing::warn!(%error, "interrupted"),
             Err(error) => {
                 tracing::warn!(%error, "failed");
                 self.outcomes
@@ -49,8 +50,16 @@ impl<T: Task> Job<T> {
         }
         let (plan, parts) = (&self.pool.setup.plan, self.runs.iter().map(TileRun::part).collect());
         let profile_stages = self.runs.iter().any(|run| T::profiles_stages(&run.picture.input));
-        let (pieces, mut cost) =
-            self.pool.run(self.info.slot, &Batch { plan: plan.clone(), parts, profile_stages }, now)?;
+        let batch = Batch { plan: plan.clone(), parts, profile_stages };
+        let mut backend = &self.pool.backend;
+        let (pieces, mut cost) = if let Some(cpu) = &self.stand_in
+            && let Some(result) = self.pool.run_while_compiling(&**cpu, &batch)
+        {
+            backend = cpu;
+            result?
+        } else {
+            self.pool.run(self.info.slot, &batch, now)?
+        };
         assert_eq!(pieces.len(), self.runs.len(), "a piece for each part");
 
         // Times mapped from a GPU's clock can be off by microseconds.
@@ -58,7 +67,7 @@ impl<T: Task> Job<T> {
         cost.submit = cost.submit.clamp(self.formed, ended);
         cost.start = cost.start.clamp(cost.submit, ended);
         cost.end = cost.end.clamp(cost.start, ended);
-        self.info.memory = self.pool.backend.memory_use();
+        (self.info.backend, self.info.memory) = (backend.name(), backend.memory_use());
 
         let samples: Vec<_> = self.runs.iter().map(|run| T::samples(plan, &run.tiles)).collect();
         let (all, mut before) = (samples.iter().sum(), 0);

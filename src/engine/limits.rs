@@ -18,11 +18,13 @@ pub struct Scheduling {
     pub rows_max: u32,
     pub inflight_tiles: u32,
     pub memory_mib: u32,
+    /// No property, but what upstream says: whether pictures come at the clock's pace.
+    pub is_live: bool,
 }
 
 impl Default for Scheduling {
     fn default() -> Scheduling {
-        Scheduling { depth: 6, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0 }
+        Scheduling { depth: 6, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0, is_live: false }
     }
 }
 
@@ -81,6 +83,8 @@ pub struct Limits {
     pub memory_mib: u64,
     tiles_across: usize,
     picture_tiles: usize,
+    /// The pictures that each slot may finish while the output is blocked.
+    backlog_pictures: usize,
 }
 
 impl Limits {
@@ -91,7 +95,10 @@ impl Limits {
         let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, setup.tile_bytes(backend));
 
         let pictures_to_fill = backend.samples_to_fill().div_ceil(T::samples(plan, &(0..picture_tiles)).max(1)).max(1);
-        let target = set(scheduling.target_tiles).unwrap_or(pictures_to_fill * picture_tiles);
+        // A live stream's pictures come one by one, and memory for larger batches would lie idle.
+        let is_one_by_one = scheduling.is_live && scheduling.target_tiles == 0;
+        let pictures = if is_one_by_one { 1 } else { pictures_to_fill };
+        let target = set(scheduling.target_tiles).unwrap_or(pictures * picture_tiles);
         let rows = target.min(MAX_BATCH_PARTS * picture_tiles).div_ceil(tiles_across);
         let wanted = rows.min(set(scheduling.rows_max).unwrap_or(usize::MAX)) * tiles_across;
 
@@ -108,14 +115,16 @@ impl Limits {
         let part = (inflight / depth).max(tiles_across).min(inflight).min(wanted);
         let unit = if part < tiles_across { least } else { least.max(tiles_across) };
         let batch_tiles = (part - part % unit).max(least);
+        let batch_pictures = batch_tiles.div_ceil(picture_tiles);
         Limits {
             slots: depth.min(inflight / batch_tiles),
             batch_tiles,
             batch_rows: batch_tiles.div_ceil(tiles_across),
-            batch_pictures: batch_tiles.div_ceil(picture_tiles),
+            batch_pictures,
             memory_mib: budget.div_ceil(MIB),
             tiles_across,
             picture_tiles,
+            backlog_pictures: if is_one_by_one { pictures_to_fill.min(MAX_BATCH_PARTS) } else { batch_pictures },
         }
     }
 
@@ -130,7 +139,7 @@ impl Limits {
 
     /// The pictures that may be waiting, in a slot, or finished and not yet delivered.
     pub(super) fn total_capacity(&self) -> usize {
-        self.queue_capacity() + (self.slots + 1) * self.batch_pictures
+        self.queue_capacity() + (self.slots + 1) * self.backlog_pictures
     }
 
     /// How many of a picture's `waiting` tiles go into a batch that holds `taken` already.

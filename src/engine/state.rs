@@ -125,8 +125,8 @@ impl<T: Task, Tag> State<T, Tag> {
         self.tiles_in_flight += tiles;
         self.totals.most_inflight_tiles = self.totals.most_inflight_tiles.max(self.tiles_in_flight);
         self.totals.busy.start(formed);
-        let (can_fall_back, outcomes) = (self.backends.can_fall_back(), Vec::with_capacity(runs.len()));
-        Some((Job { pool, runs, tiles, info, can_fall_back, formed, outcomes }, replaced))
+        let (stand_in, outcomes) = (self.backends.stand_in().cloned(), Vec::with_capacity(runs.len()));
+        Some((Job { pool, runs, tiles, info, stand_in, formed, outcomes }, replaced))
     }
 
     /// `now` is the time by the engine's clock.
@@ -149,13 +149,14 @@ impl<T: Task, Tag> State<T, Tag> {
         match result {
             Ok(cost) => {
                 self.totals.add(&cost, job.formed..ended);
-                (is_current.then(|| self.backends.succeeded()).flatten(), [None, None])
+                let proves_backend = is_current && job.info.backend == job.pool.backend.name();
+                (proves_backend.then(|| self.backends.succeeded()).flatten(), [None, None])
             }
             // The other batches that were in flight on a GPU that has failed are the same fault.
             Err(error @ Error::Device { .. }) if is_current => {
                 self.totals.gpu_faults += 1;
                 let notice = self.backends.fall_back(&error, now);
-                (notice, if job.can_fall_back { self.follow_backend() } else { [None, None] })
+                (notice, if job.stand_in.is_some() { self.follow_backend() } else { [None, None] })
             }
             Err(_) => (None, [None, None]),
         }

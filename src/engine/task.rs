@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::codec::geometry::Size;
 use crate::error::Error;
+use crate::metrics::cost::Cost;
 
 /// The most pictures, or parts of pictures, in one batch.
 pub const MAX_BATCH_PARTS: usize = 32;
@@ -37,6 +38,9 @@ pub trait Task: 'static {
     /// The pieces cover all of the picture's tiles, in order.
     fn join(plan: &Self::Plan, input: &Self::Input, pieces: Vec<Self::Piece>) -> Self::Output;
 }
+
+/// A piece for each part of a batch, and the batch's cost.
+pub type Pieces<T> = (Vec<<T as Task>::Piece>, Cost);
 
 /// How a picture is cut into tiles.
 #[derive(Clone, Copy, Debug)]

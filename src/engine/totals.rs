@@ -26,19 +26,20 @@ pub struct Totals {
 impl Totals {
     /// `on_host` runs from the forming of the batch to its results.
     pub(super) fn add(&mut self, cost: &Cost, on_host: Range<Instant>) {
-        let Cost { submit, start, end, stages, host, .. } = cost;
+        let Cost { submit, start, end, stages, host, share_of_batch, .. } = cost;
         self.batches += 1;
         self.hardware += *end - *start;
         self.dispatch_overhead += (on_host.end - *submit).saturating_sub(*end - *start);
         self.host += *host;
 
-        let uploaded = (*start + stages[Stage::Upload]).min(*end);
-        let computed = *end - stages[Stage::Download].min(*end - uploaded);
+        let whole = |share: Duration| share.div_f64(*share_of_batch);
+        let uploaded = (*start + whole(stages[Stage::Upload])).min(*end);
+        let computed = *end - whole(stages[Stage::Download]).min(*end - uploaded);
         let [upload, compute, download, on_cpu] = &mut self.parts;
         upload.add(*start..uploaded);
         compute.add(uploaded..computed);
         download.add(computed..*end);
-        on_cpu.add(on_host.start..on_host.start + host.preparation());
+        on_cpu.add(*submit..*submit + whole(host.preparation()));
         on_cpu.add(*end..on_host.end);
     }
 

@@ -55,6 +55,8 @@ pub struct Cost {
     pub bytes_downloaded: u64,
     /// Whether tables and buffers were all reused.
     pub cache_hit: bool,
+    /// Below 1 where other channels' pictures were in the batch. The times from `submit` to `end` are of the whole.
+    pub share_of_batch: f64,
 }
 
 impl Cost {
@@ -74,6 +76,7 @@ impl Cost {
             bytes_uploaded: 0,
             bytes_downloaded: 0,
             cache_hit: true,
+            share_of_batch: 1.0,
         }
     }
 

@@ -10,7 +10,7 @@ mod machine;
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
 use machine::{Allocation, Fault, INVALID_VALUE, Machine, NOT_READY, Status, Work, machine};
@@ -19,7 +19,11 @@ const OUT_OF_MEMORY: u32 = 2;
 const INVALID_CONTEXT: u32 = 201;
 const NOT_FOUND: u32 = 500;
 const HOST_MEMORY: u32 = 1;
+const ALREADY_REGISTERED: u32 = 712;
 const CONTEXT: usize = 0xC0;
+
+static COMPILER_IS_HELD: Mutex<bool> = Mutex::new(false);
+static COMPILER_CHANGED: Condvar = Condvar::new();
 
 thread_local!(static CONTEXT_DEPTH: Cell<u32> = const { Cell::new(0) });
 
@@ -196,6 +200,11 @@ exports! {
     fn emulator_allocator_calls() -> u64 { machine().allocator_calls }
     fn emulator_limit_pinned(bytes: usize) -> () { machine().max_pinned_bytes = bytes }
 
+    fn emulator_hold_compiler(is_held: bool) -> () {
+        *COMPILER_IS_HELD.lock().unwrap() = is_held;
+        COMPILER_CHANGED.notify_all();
+    }
+
     fn cuGetErrorName(status: u32, text: &mut *const c_char) -> u32 {
         *text = match status {
             OUT_OF_MEMORY => c"CUDA_ERROR_OUT_OF_MEMORY".as_ptr(),
@@ -257,6 +266,19 @@ exports! {
     fn cuMemFree_v2(address: usize) -> u32 { free(|machine| machine.allocations.remove(&address).is_some()) }
     fn cuMemFreeHost(address: usize) -> u32 { free(|machine| machine.allocations.remove(&address).is_some()) }
 
+    fn cuMemHostUnregister(start: usize) -> u32 { free(|machine| machine.allocations.remove(&start).is_some()) }
+
+    fn cuMemHostRegister_v2(start: usize, bytes: usize, _flags: u32) -> u32 {
+        in_context(|machine| {
+            machine.allocator_calls += 1;
+            if machine.allocation_at(start, 1).is_some() {
+                return Err(ALREADY_REGISTERED);
+            }
+            machine.allocations.insert(start, Allocation::registered(start, bytes));
+            Ok(())
+        })
+    }
+
     fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut c_void, address: usize) -> u32 {
         let machine = machine();
         let Some(found) = machine.allocation_at(address, 1) else { return 0 };
@@ -287,6 +309,7 @@ exports! {
     }
 
     fn cuModuleLoadData(module: &mut usize, ptx: *const c_char) -> u32 {
+        drop(COMPILER_CHANGED.wait_while(COMPILER_IS_HELD.lock().unwrap(), |is_held| *is_held));
         let counts_cycles = unsafe { CStr::from_ptr(ptx) }.to_string_lossy().contains("1; // profile-stages");
         create(module, |machine, handle| _ = machine.modules.insert(handle, counts_cycles))
     }

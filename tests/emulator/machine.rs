@@ -129,6 +129,11 @@ unsafe extern "C" {
 }
 
 impl Allocation {
+    /// The host's own memory, pinned where it lies.
+    pub fn registered(start: usize, bytes: usize) -> Allocation {
+        Allocation { start, bytes, is_host: true, mapping: 0..0 }
+    }
+
     pub fn new(bytes: usize, alignment: usize, is_host: bool) -> Allocation {
         const PAGE: usize = 64 << 10;
         const READ_WRITE: i32 = 3;
@@ -147,7 +152,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this one's own.
+        // SAFETY: the mapping is this one's own, or empty.
         unsafe { munmap(self.mapping.start, self.mapping.len()) };
     }
 }

@@ -86,6 +86,12 @@ impl Emulator {
     pub fn heal(&self) {
         self.fail(0, 0, 0);
         self.limit_pinned(usize::MAX);
+        self.hold_compiler(false);
+    }
+
+    /// While it is held, loading a module blocks.
+    pub fn hold_compiler(&self, is_held: bool) {
+        self.function::<extern "C" fn(bool)>("emulator_hold_compiler")(is_held);
     }
 
     /// Pinning fails past this many bytes in all.

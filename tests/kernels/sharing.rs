@@ -1,11 +1,12 @@
 //! What the channels on one GPU share, and when it is allocated.
 
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 
 use gsthtj2k::codec::encode::Codestream;
 use gsthtj2k::cpu::CpuBackend;
 use gsthtj2k::cuda::CudaBackend;
-use gsthtj2k::engine::{Backend, Demand, Hardware, Prepared};
+use gsthtj2k::engine::{Backend, Cost, Demand, Hardware, Prepared};
+use gsthtj2k::error::Error;
 use gsthtj2k::task::encode::Encode;
 
 use crate::backend;
@@ -24,19 +25,26 @@ struct Channel {
 
 impl Channel {
     fn new(width: u32, demand: Demand) -> Channel {
-        let job = Case::new("GRAY8", width, 16, Content::Natural).with(|s| s.levels = Some(1)).job();
+        Channel::of(Case::new("GRAY8", width, 16, Content::Natural).with(|s| s.levels = Some(1)).job(), demand)
+    }
+
+    fn of(job: Job, demand: Demand) -> Channel {
         let backend = backend();
         Channel { prepared: backend.prepare(&job.plan, demand).unwrap(), backend, job }
     }
 
     /// Encodes one batch on a new slot, and checks its bytes.
-    fn encode(&self, frames: usize) -> Vec<Codestream> {
+    fn try_encode(&self, frames: usize) -> Result<(Vec<Codestream>, Cost), Error> {
         let batch = self.job.batch(&vec![self.job.parts(1).remove(0); frames]);
-        let bodies = self.prepared.clone().new_slot().unwrap().run(&batch).unwrap().0;
+        let (bodies, cost) = self.prepared.clone().new_slot()?.run(&batch)?;
         let coded: Vec<_> = bodies.into_iter().map(|body| Codestream::assemble(&self.job.plan, vec![body])).collect();
         let expected = self.job.encode(&CpuBackend::new(1));
         assert!(coded.len() == frames && coded.iter().all(|coded| coded.as_ref() == expected));
-        coded
+        Ok((coded, cost))
+    }
+
+    fn encode(&self, frames: usize) -> Vec<Codestream> {
+        self.try_encode(frames).unwrap().0
     }
 }
 
@@ -53,6 +61,8 @@ fn burst(channels: &[Channel], slots: usize, frames: usize) {
 fn after_a_burst_running_channels_allocate_and_free_nothing() {
     let emulator = Emulator::take();
     let mut channels: Vec<_> = (0..4).map(|_| Channel::new(24, DEFAULT)).collect();
+    // Each workspace builds its graph on first use, and output buffers are pinned as the burst needs them.
+    drop((0..6).map(|_| channels[0].encode(4)).collect::<Vec<_>>());
     burst(&channels, 3, 2);
     let before = emulator.allocator_calls();
     for _ in 0..10 {
@@ -69,16 +79,49 @@ fn after_a_burst_running_channels_allocate_and_free_nothing() {
 #[test]
 fn channels_share_their_memory_and_their_figures_add_up_to_it() {
     let emulator = Emulator::take();
-    let mut channels = vec![Channel::new(24, DEFAULT)];
+    // Batches this large are not worth merging on so small a GPU, so further channels need no more memory.
+    let demand = Demand { slots: 6, batch_tiles: 32 };
+    let mut channels = vec![Channel::new(1000, demand)];
     let for_one = emulator.device_bytes();
-    channels.extend((0..7).map(|_| Channel::new(24, DEFAULT)));
-    burst(&channels, 2, 1);
+    channels.extend((0..7).map(|_| Channel::new(1000, demand)));
+    channels[7].encode(1);
     assert_eq!(emulator.device_bytes(), for_one);
     let figures = channels.iter().map(|channel| channel.backend.memory_use());
     let (device, host) = figures.fold((0, 0), |sum, used| (sum.0 + used.device as usize, sum.1 + used.host as usize));
     assert!(device.abs_diff(for_one) < channels.len() && host.abs_diff(emulator.pinned_bytes()) < channels.len());
     drop(channels);
     assert_eq!(emulator.live_objects(), 0);
+}
+
+/// The emulator is slow, so batches that start together find the workspaces taken.
+#[test]
+fn waiting_batches_of_one_plan_are_merged_and_each_channel_gets_its_own_bytes() {
+    let emulator = Emulator::take();
+    let live = Demand { slots: 2, batch_tiles: 1 };
+    let channel = |index: u64| {
+        let case = Case { seed: index, ..Case::new("GRAY8", 24 + 8 * (index as u32 % 2), 16, Content::Noise) };
+        let case = case.with(|s| s.levels = Some(1));
+        Channel::of(if index % 4 < 2 { case.at(30.0 + index as f64).job() } else { case.capped_at(5.0) }, live)
+    };
+    let channels: Vec<_> = (0..32).map(channel).collect();
+    let run_all = || {
+        let start = Barrier::new(channels.len());
+        let run = |channel: &Channel| (start.wait(), channel.try_encode(1)).1.map(|(_, cost)| cost);
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = channels.iter().map(|channel| scope.spawn(|| run(channel))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
+        })
+    };
+    let is_merged = |cost: &Cost| cost.share_of_batch < 1.0;
+    let mut rounds = std::iter::repeat_with(|| run_all().into_iter().map(Result::unwrap).collect::<Vec<_>>()).take(100);
+    let costs = rounds.find(|costs| costs.iter().any(is_merged)).expect("no batch was merged");
+    assert_eq!(costs.iter().map(|cost| cost.bytes_uploaded).sum::<u64>(), 32 * 32 * 16);
+
+    // One failed call is at most one channel's error, whichever batch it hits.
+    for call in [100, 400, 700] {
+        emulator.fail(call, 1, OUT_OF_MEMORY);
+        assert!(run_all().iter().filter(|result| result.is_err()).count() <= 1);
+    }
 }
 
 #[test]

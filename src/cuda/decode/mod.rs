@@ -14,7 +14,7 @@ mod segments;
 use std::sync::Arc;
 
 use layout::Layout;
-use program::Program;
+use program::{Kernels, Program};
 
 use super::{CudaBackend, Result};
 use crate::codec::decode::DecodePlan;
@@ -25,6 +25,10 @@ use crate::task::decode::{Batch, Decode, Decoded};
 impl Backend<Decode> for CudaBackend {
     fn bytes_per_tile(&self, plan: &DecodePlan, _: bool) -> u64 {
         placement::picture_size(plan, &Layout::new(plan).0).memory.div_ceil(plan.tiles.len()) as u64
+    }
+
+    fn must_compile(&self, plan: &DecodePlan) -> bool {
+        !Kernels::are_compiled(&self.0.device, plan)
     }
 
     fn prepare(&self, plan: &Arc<DecodePlan>, demand: Demand) -> Result<Arc<dyn Prepared<Decode>>> {

@@ -47,7 +47,6 @@ pub enum Output<'a> {
     },
     /// The driver would write it at a sixth of the link's speed, so it goes through pinned memory.
     Pageable {
-        planes: HostPlanes<'a>,
         staging: Option<HostBuffer>,
     },
 }
@@ -62,7 +61,7 @@ impl<'a> Output<'a> {
             let (start, stride) = (planes.row(index, 0), planes.stride(index));
             let span = std::ptr::slice_from_raw_parts(start, (extent.rows - 1) * stride + extent.row_bytes);
             let Some(allocation) = gpu.pinned_allocation(span)? else {
-                return Ok(Output::Pageable { planes, staging: None });
+                return Ok(Output::Pageable { staging: None });
             };
             is_whole &= *first_allocation.get_or_insert(allocation) == allocation
                 && (stride, extent.pitch) == (extent.row_bytes, extent.row_bytes)
@@ -76,8 +75,8 @@ impl<'a> Output<'a> {
         let (extents, bytes) = plane_extents(plan);
         let whole = [PlaneExtent { offset: 0, pitch: bytes, row_bytes: bytes, rows: 1 }];
         match self {
-            Output::Device(_) | Output::Pageable { staging: None, .. } => Vec::new(),
-            Output::Pageable { staging: Some(staging), .. } => {
+            Output::Device(_) | Output::Pageable { staging: None } => Vec::new(),
+            Output::Pageable { staging: Some(staging) } => {
                 let is_pinned = staging.pinned_address().is_some();
                 vec![Download { offset, to: (&mut staging.as_mut()[..bytes]).into(), is_pinned }]
             }
@@ -94,10 +93,13 @@ impl<'a> Output<'a> {
         }
     }
 
+    pub fn into_staging(self) -> Option<HostBuffer> {
+        if let Output::Pageable { staging } = self { staging } else { None }
+    }
+
     /// Copies staged planes to their place, on at most `threads` threads, or 0 for no limit.
-    pub fn finish(self, plan: &DecodePlan, threads: usize) -> Result<()> {
-        let Output::Pageable { planes, staging: Some(staging) } = self else { return Ok(()) };
-        let ((extents, bytes), staged) = (plane_extents(plan), staging.as_ref());
+    pub fn finish(destination: &dyn Destination, staged: &[u8], plan: &DecodePlan, threads: usize) -> Result<()> {
+        let (planes, (extents, bytes)) = (destination.on_host()?, plane_extents(plan));
         let limit = if threads == 0 { MAX_COPY_THREADS } else { threads.min(MAX_COPY_THREADS) };
         let shares = bytes.div_ceil(MIN_COPY_BYTES).min(limit);
         let copy_share = |share: usize| {

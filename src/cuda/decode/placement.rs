@@ -23,6 +23,8 @@ const SLACK_BYTES: u64 = 2 * UNIT;
 const STREAM_OVERHEAD_BYTES: u64 = 12 * UNIT;
 /// Scattered bytes are staged even if they are pinned, since each copy costs the link about 4 µs.
 const MAX_DIRECT_RUNS: usize = 4;
+/// Staging memory starts with room for codestreams of this share of their samples' bytes, and grows by doubling.
+const USUAL_COMPRESSION: usize = 4;
 
 /// The offsets of one picture's regions.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +77,7 @@ fn place(plan: &DecodePlan, layout: &Layout, params_bytes: usize, sizes: &[Coded
 }
 
 /// The bytes of a picture's samples at their coded depth. Coded noise is about a tenth larger.
-pub fn raw_bytes(plan: &DecodePlan) -> usize {
+fn raw_bytes(plan: &DecodePlan) -> usize {
     plan.samples_of(&(0..plan.tiles.len())) * plan.depth() as usize / 8
 }
 
@@ -90,13 +92,14 @@ pub fn picture_size(plan: &DecodePlan, layout: &Layout) -> WorkspaceSize {
     let params = tables.iter().map(|bytes| bytes.next_multiple_of(UNIT as usize)).sum::<usize>() + REPORT_BYTES;
     let bytes = (raw_bytes(plan) * 5 / 4 + 2 * PAGE_BYTES) as u64;
     let size = CodedSize { bytes, streams: 2 * bytes + blocks as u64 * STREAM_OVERHEAD_BYTES };
-    WorkspaceSize { memory: place(plan, layout, params, &[size]).1, params }
+    WorkspaceSize { memory: place(plan, layout, params, &[size]).1, params, staging: raw_bytes(plan) / USUAL_COMPRESSION }
 }
 
 /// A batch's layout, which suits any workspace.
 pub struct Placement {
     pub regions: Vec<Regions>,
     pub bytes: usize,
+    pub params_bytes: usize,
     /// The cycle counts, room for an `abi::Picture` each, and then the pictures' own tables.
     description: TableBytes,
     /// For each picture: its segments, scales and refined blocks in the description.
@@ -119,17 +122,17 @@ impl Placement {
         let params_bytes = description.0.len() + pictures.len() * REPORT_BYTES;
         let sizes: Vec<_> = pictures.iter().map(size).collect();
         let (regions, bytes) = place(&program.plan, &program.layout, params_bytes, &sizes);
-        Placement { regions, bytes, description, tables }
+        Placement { regions, bytes, params_bytes, description, tables }
     }
 
-    pub fn inputs<'a>(&self, program: &Program, pictures: &[&'a Described], outputs: &[Output]) -> Result<Inputs<'a>> {
+    pub fn inputs<'a>(&self, program: &Program, pictures: &[&'a Described], outputs: &[Output<'a>]) -> Result<Inputs<'a>> {
         let mut inputs = Inputs::default();
         for (picture, regions) in pictures.iter().zip(&self.regions) {
-            let pinned = program.channel.device.gpu.pinned_allocation(&*picture.bytes)?;
+            let pinned = program.channel.device.gpu.pinned_allocation(picture.bytes())?;
             let (pinned_allocation, mut offset) =
                 (pinned.filter(|_| picture.runs.len() <= MAX_DIRECT_RUNS), regions.bytes);
             for run in &picture.runs {
-                let (pages, rest) = picture.bytes[run.clone()].split_at(run.len() / PAGE_BYTES * PAGE_BYTES);
+                let (pages, rest) = picture.bytes()[run.clone()].split_at(run.len() / PAGE_BYTES * PAGE_BYTES);
                 for bytes in [pages, rest].into_iter().filter(|bytes| !bytes.is_empty()) {
                     let row_bytes = bytes.len().min(PAGE_BYTES);
                     let rows = HostRows { bytes, stride: row_bytes, row_bytes, count: bytes.len() / row_bytes };
@@ -140,11 +143,8 @@ impl Placement {
             }
         }
         for output in outputs {
-            match output {
-                Output::Device(planes) if !inputs.streams.contains(&planes.stream()) => {
-                    inputs.streams.push(planes.stream())
-                }
-                _ => {}
+            if let Output::Device(planes) = output {
+                inputs.on_device.push(*planes);
             }
         }
         Ok(inputs)

@@ -8,81 +8,96 @@ use rayon::prelude::*;
 use super::abi::Cycles;
 use super::launches::{self, launches};
 use super::output::{Output, plane_extents};
-use super::placement::{self, Placement};
+use super::placement::Placement;
 use super::program::Program;
 use super::segments::Described;
+use crate::codec::decode::DecodePlan;
 use crate::cuda::Result;
 use crate::cuda::job::{Job, Round};
-use crate::cuda::transfer::Download;
+use crate::cuda::merge::{self, Request, SamePlan};
+use crate::cuda::transfer::{Download, HostBuffer, Inputs};
+use crate::cuda::workspace::WorkspaceSize;
 use crate::engine::task::Part;
 use crate::metrics::Stage;
 use crate::metrics::cost::Cost;
 use crate::task::decode::{Batch, Decode, Decoded};
 use crate::workers;
 
-/// Staging memory starts with room for codestreams of this share of their samples' bytes, and grows by doubling.
-const USUAL_COMPRESSION: usize = 4;
+/// What the GPU has made of a picture.
+struct Written {
+    faults: u32,
+    /// Its planes, where its destination is pageable.
+    staged: Option<HostBuffer>,
+}
 
-pub fn decode<'a>(program: &Program, batch: &'a Batch) -> Result<(Vec<Decoded>, Cost)> {
+pub fn decode(program: &Program, batch: &Batch) -> Result<(Vec<Decoded>, Cost)> {
     assert!(Arc::ptr_eq(&program.plan, &batch.plan), "a slot serves the plan that it was prepared for");
     let (plan, began) = (&*program.plan, Instant::now());
-    let read = |part: &'a Part<Decode>| Ok(Described::new(plan, &program.layout, part.read(plan)?));
-    let read: Vec<std::result::Result<Described, Decoded>> = match batch.parts.len() > 1 && program.channel.threads != 1
-    {
+    let read = |part: &Part<Decode>| Described::new(plan, &program.layout, &part.input).map(Arc::new);
+    let read: Vec<_> = match batch.parts.len() > 1 && program.channel.threads != 1 {
         true => workers::pool()?.install(|| batch.parts.par_iter().map(read).collect()),
         false => batch.parts.iter().map(read).collect(),
     };
     let reading = began.elapsed();
 
-    let (mut pictures, mut outputs) = (Vec::new(), Vec::new());
-    for (picture, part) in read.iter().zip(&batch.parts) {
-        let Ok(picture) = picture else { continue };
-        pictures.push(picture);
-        outputs.push(Output::new(&program.channel.device.gpu, plan, &*part.destination)?);
-    }
-    let (faults, mut cost) = match pictures.is_empty() {
+    let pictures: Vec<_> = read.iter().flatten().cloned().collect();
+    let (written, mut cost) = match pictures.is_empty() {
         true => (Vec::new(), Cost::new(Instant::now())),
-        false => run_job(program, &pictures, &mut outputs, batch.profile_stages)?,
+        false => run_merged(program, &pictures, batch.profile_stages)?,
     };
-    if outputs.iter().any(|output| matches!(output, Output::Pageable { .. })) {
-        let began = Instant::now();
-        outputs.into_iter().try_for_each(|output| output.finish(plan, program.channel.threads))?;
+    for (picture, written) in pictures.iter().zip(&written) {
+        let (Some(staged), began) = (&written.staged, Instant::now()) else { continue };
+        Output::finish(&*picture.input.destination, staged.as_ref(), plan, program.channel.threads)?;
         (cost.host.staging, cost.end) = (cost.host.staging + began.elapsed(), Instant::now());
     }
     cost.stages[Stage::Packetize] = reading;
     cost.fused_stages = if batch.profile_stages { "" } else { "quantize+mct+dwt" };
 
-    let mut faults = faults.into_iter();
-    let mut written = || Decoded::Written { faults: faults.next().expect("each picture has a count") };
-    let decoded = read.into_iter().map(|picture| picture.err().unwrap_or_else(&mut written));
+    let mut written = written.into_iter().map(|Written { faults, .. }| Decoded::Written { faults });
+    let decoded = read.into_iter().filter_map(|picture| picture.err().or_else(|| written.next()));
     Ok((decoded.collect(), Cost { submit: began, ..cost }))
 }
 
-/// Returns each picture's count of faults.
+impl SamePlan for DecodePlan {
+    fn is_same(&self, other: &DecodePlan) -> bool {
+        (self.format.name, self.reduce, &self.parameters) == (other.format.name, other.reduce, &other.parameters)
+    }
+}
+
+fn lay_out<'a>(program: &Program, pictures: &[&'a Described]) -> Result<(Placement, Inputs<'a>, Vec<Output<'a>>)> {
+    let output = |picture: &&'a Described| Output::new(&program.channel.device.gpu, &program.plan, &*picture.input.destination);
+    let (placement, outputs) = (Placement::new(program, pictures), pictures.iter().map(output).collect::<Result<Vec<_>>>()?);
+    let inputs = placement.inputs(program, pictures, &outputs)?;
+    Ok((placement, inputs, outputs))
+}
+
+fn run_merged(program: &Program, pictures: &[Arc<Described>], profiles: bool) -> Result<(Vec<Written>, Cost)> {
+    let (placement, inputs, _) = lay_out(program, &Vec::from_iter(pictures.iter().map(Arc::as_ref)))?;
+    let request = Request {
+        channel: program.channel.clone(),
+        plan: program.plan.clone(),
+        parts: pictures.to_vec(),
+        samples: pictures.len() * program.plan.samples_of(&(0..program.plan.tiles.len())),
+        kernels: program.kernels(profiles)?.common,
+        size: WorkspaceSize { memory: placement.bytes, params: placement.params_bytes, staging: inputs.staging_bytes() },
+    };
+    merge::run(request, &inputs, |all, job| run_job(job, program, &Vec::from_iter(all.iter().map(Arc::as_ref)), profiles))
+}
+
 #[allow(unsafe_code)]
-fn run_job(
-    program: &Program,
-    pictures: &[&Described],
-    outputs: &mut [Output],
-    profiles: bool,
-) -> Result<(Vec<u32>, Cost)> {
+fn run_job(mut job: Job, program: &Program, pictures: &[&Described], profiles: bool) -> Result<(Vec<Written>, Cost)> {
     let (plan, kernels, began) = (&*program.plan, program.kernels(profiles)?, Instant::now());
-    let placement = Placement::new(program, pictures);
-    let inputs = placement.inputs(program, pictures, outputs)?;
+    let (placement, inputs, mut outputs) = lay_out(program, pictures)?;
     let table_building = began.elapsed();
-    program.make_room(placement.bytes)?;
-    let usual_bytes = placement::raw_bytes(plan) / USUAL_COMPRESSION;
-    let picture_bytes = inputs.staging_bytes().div_ceil(pictures.len()).max(usual_bytes).next_power_of_two();
-    let mut job = Job::new(&program.channel, kernels.common, &inputs, picture_bytes * program.max_batch_pictures)?;
 
     let (base, params_address) = (job.memory_address(placement.bytes), job.params_address());
-    let description_bytes = placement.describe(plan, (pictures, outputs), (job.params(), params_address), base);
+    let description_bytes = placement.describe(plan, (pictures, &outputs), (job.params(), params_address), base);
     let refined_blocks = pictures.iter().map(|picture| picture.refined_blocks.len()).max().unwrap_or(0);
     let launches = launches(program, kernels, base, pictures.len(), refined_blocks);
     let (mut cycles, mut downloads) = (Cycles::default(), Vec::new());
-    for (output, regions) in outputs.iter_mut().zip(&placement.regions) {
-        if let Output::Pageable { staging, .. } = output {
-            *staging = Some(job.output_buffer(plane_extents(plan).1)?);
+    for (index, (output, regions)) in outputs.iter_mut().zip(&placement.regions).enumerate() {
+        if let Output::Pageable { staging } = output {
+            *staging = Some(job.output_buffer(index, plane_extents(plan).1)?);
         }
         downloads.extend(output.downloads(plan, regions.planes));
     }
@@ -93,11 +108,13 @@ fn run_job(
     // against the workspace. All outlive the round. Whatever the segments hold, each block stays inside its own regions.
     unsafe { job.run(Round { inputs, launches, description_bytes, downloads }) }?;
 
-    let faults =
-        pictures.iter().enumerate().map(|(index, own)| own.faults + placement.faults(job.params(), index)).collect();
-    let mut cost = cost(&mut job, cycles);
+    let written = outputs.into_iter().zip(pictures).enumerate().map(|(index, (output, picture))| Written {
+        faults: picture.faults + placement.faults(job.params(), index),
+        staged: output.into_staging(),
+    });
+    let (written, mut cost) = (written.collect(), cost(&mut job, cycles));
     cost.host.table_building = table_building;
-    Ok((faults, cost))
+    Ok((written, cost))
 }
 
 /// With `profile-stages`, the stages that the wavelet fuses share its time as they shared its cycles.

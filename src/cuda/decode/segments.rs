@@ -2,21 +2,25 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::abi::{Scales, Segments};
 use super::layout::Layout;
 use crate::codec::decode::{CodedBlock, CodedPicture, DecodePlan};
 use crate::codec::transform::Wavelet;
 use crate::cuda::UNIT;
+use crate::task::decode::{Decoded, Picture};
 
 /// The codestream is uploaded in pages of this size, without those that hold only levels that are left out.
 pub const PAGE_BYTES: usize = 4096;
 /// Magnitudes with this many bits, and half a step, fit an `i16`.
 const NARROW_BITS: u8 = 14;
 
-pub struct Described<'a> {
-    pub bytes: Cow<'a, [u8]>,
-    /// The parts of `bytes` that go to the GPU, end to end. Each starts at a page.
+pub struct Described {
+    pub input: Arc<Picture>,
+    /// Stands for the codestream where segments had to be joined.
+    joined: Option<Vec<u8>>,
+    /// The parts of [`Described::bytes`] that go to the GPU, end to end. Each starts at a page.
     pub runs: Vec<Range<usize>>,
     pub segments: Vec<Segments>,
     pub scales: Vec<Scales>,
@@ -39,9 +43,9 @@ fn pages_of(block: &CodedBlock) -> Range<usize> {
     block.offset as usize / PAGE_BYTES..end.div_ceil(PAGE_BYTES)
 }
 
-impl<'a> Described<'a> {
-    pub fn new(plan: &DecodePlan, layout: &Layout, picture: CodedPicture<'a>) -> Described<'a> {
-        let CodedPicture { bytes, blocks, faults } = picture;
+impl Described {
+    pub fn new(plan: &DecodePlan, layout: &Layout, input: &Arc<Picture>) -> Result<Described, Decoded> {
+        let CodedPicture { bytes, blocks, faults } = input.read(plan)?;
         let is_reversible = plan.wavelet == Wavelet::Reversible;
         let mut is_needed = vec![false; bytes.len().div_ceil(PAGE_BYTES)];
         let mut bits = vec![[BandBits { lowest: u8::MAX, end: 0, step: None }; 4]; layout.ll_gains.len()];
@@ -57,7 +61,8 @@ impl<'a> Described<'a> {
         let (runs, uploaded_before) = runs(&is_needed, bytes.len());
 
         let (segments, refined_blocks) = (Vec::with_capacity(blocks.len()), Vec::new());
-        let mut own = Described { bytes, runs, segments, scales, refined_blocks, stream_bytes: 0, faults };
+        let (input, joined) = (input.clone(), if let Cow::Owned(joined) = bytes { Some(joined) } else { None });
+        let mut own = Described { input, joined, runs, segments, scales, refined_blocks, stream_bytes: 0, faults };
         for (index, (block, &band)) in blocks.iter().zip(&layout.bands).enumerate() {
             let is_narrow = band % 4 > 0 && own.scales[band as usize / 4].is_narrow == 1;
             let flags = block.passes | (block.is_causal * Segments::CAUSAL) | (u8::from(is_narrow) * Segments::NARROW);
@@ -79,7 +84,11 @@ impl<'a> Described<'a> {
             own.segments.push(segments);
             own.refined_blocks.extend((block.passes > 1).then_some(index as u32));
         }
-        own
+        Ok(own)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.joined.as_deref().unwrap_or((*self.input.codestream).as_ref())
     }
 }
 

@@ -71,6 +71,8 @@ entry_points! {
     fn cuMemFree_v2(address: usize);
     fn cuMemHostAlloc(start: &mut *mut u8, bytes: usize, flags: u32);
     fn cuMemFreeHost(start: *mut u8);
+    fn cuMemHostRegister_v2(start: usize, bytes: usize, flags: u32);
+    fn cuMemHostUnregister(start: usize);
     fn cuPointerGetAttributes(count: u32, which: *const CUpointer_attribute, values: *const *mut c_void, of: usize);
     fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: usize);
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: usize);

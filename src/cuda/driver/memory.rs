@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::sys::{self, CUpointer_attribute::*};
 
@@ -31,6 +31,10 @@ impl DeviceBuffer {
         self.handle.raw as u64
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// The address of `bytes` at `offset`. Panics unless they lie inside the buffer.
     pub fn address_of(&self, offset: u64, bytes: usize) -> u64 {
         assert!(offset.saturating_add(bytes as u64) <= self.bytes as u64, "a range lies outside its device buffer");
@@ -55,7 +59,36 @@ unsafe impl Send for Pinned {}
 // SAFETY: shared references only read.
 unsafe impl Sync for Pinned {}
 
+/// Someone else's memory, page-locked until this is dropped.
+pub struct Registered {
+    gpu: Arc<Gpu>,
+    start: usize,
+}
+
+/// Set once memory was freed that a failed GPU could not unregister. Its address can come back with other pages.
+static HAS_STALE_PAGES: AtomicBool = AtomicBool::new(false);
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        // SAFETY: a context is current, and the range is registered. The driver waits for work that uses it.
+        if !self.gpu.enter().is_ok_and(|_current| unsafe { api::cuMemHostUnregister(self.start) } == api::SUCCESS) {
+            HAS_STALE_PAGES.store(true, Relaxed);
+        }
+    }
+}
+
 impl Gpu {
+    /// Fails if any of the range is pinned already, or is read-only.
+    ///
+    /// # Safety
+    /// The range stays mapped to the same pages until the result is dropped.
+    pub unsafe fn register(self: &Arc<Self>, start: usize, bytes: usize) -> Result<Registered> {
+        let _current = self.enter()?;
+        // SAFETY: the caller's promise, and a context is current.
+        let status = unsafe { api::cuMemHostRegister_v2(start, bytes, sys::CU_MEMHOSTREGISTER_PORTABLE) };
+        check("pin upstream's memory", status).map(|()| Registered { gpu: self.clone(), start })
+    }
+
     /// A shortage is the host's, so it is an [`Error::Resources`] and no fault of the GPU.
     pub fn alloc_pinned(self: &Arc<Self>, bytes: usize) -> Result<Pinned> {
         let (_current, mut start) = (self.enter()?, std::ptr::null_mut());
@@ -79,7 +112,7 @@ impl Gpu {
         let values: [*mut c_void; 3] = [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
         // SAFETY: each value has its attribute's type. For unknown memory the driver leaves or writes zeros.
         unsafe { api::cuPointerGetAttributes(3, which.as_ptr(), values.as_ptr(), address) };
-        let is_host = kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32;
+        let is_host = kind == sys::CUmemorytype::CU_MEMORYTYPE_HOST as u32 && !HAS_STALE_PAGES.load(Relaxed);
         Ok((is_host && address + bytes.len() <= start + size).then_some(start))
     }
 }

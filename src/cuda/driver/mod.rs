@@ -18,7 +18,7 @@ use std::sync::Arc;
 use api::Status;
 pub use gpu::Gpu;
 pub use graph::{Graph, Launch, Node, Shape};
-pub use memory::{DeviceBuffer, Pinned};
+pub use memory::{DeviceBuffer, Pinned, Registered};
 pub use module::{Kernel, Module, Ptx};
 pub use stream::{Event, HostRows, HostRowsMut, Queue, Stream};
 pub use wait::Waiter;

@@ -1,11 +1,18 @@
 //! Kernels, compiled by the driver from PTX that is built in.
+//!
+//! A plan needs few of a module's kernels, and with no cache the driver takes a tenth of a second for each. So each is
+//! compiled apart, on first use.
 
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::api::{self, check};
 use super::{Gpu, Handle};
 use crate::cuda::Result;
+use crate::workers::lock;
+
+const ENTRY_START: &str = "\n.visible .entry ";
+const ENTRY_END: &str = "\n}\n";
 
 /// One module's output from kernels/build.py.
 pub struct Ptx {
@@ -14,7 +21,21 @@ pub struct Ptx {
     pub hopper: &'static str,
 }
 
-pub struct Module(Handle);
+pub struct Module {
+    gpu: Arc<Gpu>,
+    counts_cycles: bool,
+    /// All of the PTX but its entries.
+    declarations: String,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    name: &'static str,
+    /// From the name to the closing brace.
+    text: &'static str,
+    compiling: Mutex<()>,
+    compiled: OnceLock<(Kernel, Handle)>,
+}
 
 /// Valid for as long as its module.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,23 +43,46 @@ pub struct Kernel(pub(super) usize);
 
 impl Module {
     /// With `counts_cycles`, the kernels time the stages that they fuse: see kernels/common/stage_clock.cuh.
-    pub fn load(gpu: &Arc<Gpu>, ptx: &Ptx, counts_cycles: bool) -> Result<Module> {
+    pub fn new(gpu: &Arc<Gpu>, ptx: &Ptx, counts_cycles: bool) -> Module {
         let is_turing = gpu.capability < (9, 0) || std::env::var("HTJ2K_PTX").is_ok_and(|name| name == "turing");
-        let ptx = if is_turing { ptx.turing } else { ptx.hopper };
-        let ptx = if counts_cycles { ptx.replace("0; // profile-stages", "1; // profile-stages") } else { ptx.into() };
-        let ptx = CString::new(ptx).expect("PTX is text");
-        // SAFETY: the two functions belong together, and the image ends with a NUL.
-        unsafe {
-            Handle::new(gpu, "load the kernels", |raw| api::cuModuleLoadData(raw, ptx.as_ptr()), api::cuModuleUnload)
-        }
-        .map(Module)
+        let mut pieces = if is_turing { ptx.turing } else { ptx.hopper }.split(ENTRY_START);
+        let mut declarations = pieces.next().unwrap_or_default().to_owned();
+        let entries = pieces.map(|piece| {
+            let (text, after) = piece.split_once(ENTRY_END).expect("an entry has an end");
+            declarations += after;
+            let name = text.split('(').next().unwrap_or_default();
+            Entry { name, text, compiling: Mutex::default(), compiled: OnceLock::new() }
+        });
+        let entries = entries.collect();
+        Module { gpu: gpu.clone(), counts_cycles, declarations, entries }
+    }
+
+    /// Whether [`Module::kernel`] would return at once.
+    pub fn is_compiled(&self, name: &str) -> bool {
+        self.entry(name).compiled.get().is_some()
     }
 
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let _current = self.0.gpu.enter()?;
-        let (mut function, symbol) = (0, CString::new(name).expect("a kernel's name is text"));
-        // SAFETY: the module is loaded.
-        let status = unsafe { api::cuModuleGetFunction(&mut function, self.0.raw, symbol.as_ptr()) };
-        check(&format!("find the kernel {name}"), status).map(|()| Kernel(function))
+        let entry = self.entry(name);
+        let _compiling = lock(&entry.compiling);
+        if let Some(&(kernel, _)) = entry.compiled.get() {
+            return Ok(kernel);
+        }
+        let ptx = [&self.declarations, ENTRY_START, entry.text, ENTRY_END].concat();
+        let ptx = if self.counts_cycles { ptx.replace("0; // profile-stages", "1; // profile-stages") } else { ptx };
+        let [ptx, symbol] = [&ptx, name].map(|text| CString::new(text).expect("PTX is text"));
+        let (_current, mut function) = (self.gpu.enter()?, 0);
+        // SAFETY: the first two functions belong together, a context is current, and both texts end with a NUL.
+        let module = unsafe {
+            let load = |raw: &mut usize| api::cuModuleLoadData(raw, ptx.as_ptr());
+            let module = Handle::new(&self.gpu, "load the kernels", load, api::cuModuleUnload)?;
+            check("find a kernel", api::cuModuleGetFunction(&mut function, module.raw, symbol.as_ptr()))?;
+            module
+        };
+        Ok(entry.compiled.get_or_init(|| (Kernel(function), module)).0)
+    }
+
+    fn entry(&self, name: &str) -> &Entry {
+        self.entries.iter().find(|entry| entry.name == name).unwrap_or_else(|| panic!("the PTX has no kernel {name}"))
     }
 }

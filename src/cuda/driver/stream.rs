@@ -192,20 +192,6 @@ impl<'scope> Queue<'scope> {
         check("wait for another stream", unsafe { api::cuStreamWaitEvent(self.raw(), event.raw(), 0) })
     }
 
-    /// Later work waits for what `other` holds now. Returns whether that is anything.
-    ///
-    /// # Safety
-    /// `other` is a live `CUstream` of this context, or 0.
-    pub unsafe fn wait_for_stream(&self, other: usize, through: &Event) -> Result<bool> {
-        // SAFETY: the caller's promise.
-        if is_done(unsafe { api::cuStreamQuery(other) })? {
-            return Ok(false);
-        }
-        // SAFETY: the caller's promise.
-        check("record an event", unsafe { api::cuEventRecord(through.raw(), other) })?;
-        self.wait_for_event(through).map(|()| true)
-    }
-
     fn is_idle(&self) -> Result<bool> {
         // SAFETY: the handle is live.
         is_done(unsafe { api::cuStreamQuery(self.raw()) })
@@ -222,6 +208,25 @@ impl<'scope> Queue<'scope> {
         // SAFETY: both handles are live.
         check("time its work", unsafe { api::cuEventElapsedTime(&mut milliseconds, start.raw(), end.raw()) })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+}
+
+impl Gpu {
+    /// Waits for what someone else's stream holds now. Returns whether that was anything.
+    ///
+    /// # Safety
+    /// `stream` is a live `CUstream` of this context, or 0.
+    pub(in crate::cuda) unsafe fn wait_for_stream(self: &Arc<Self>, stream: usize) -> Result<bool> {
+        let _current = self.enter()?;
+        // SAFETY: the caller's promise, and the event is live.
+        unsafe {
+            if is_done(api::cuStreamQuery(stream))? {
+                return Ok(false);
+            }
+            let end = Event::new(self, false)?;
+            check("record an event", api::cuEventRecord(end.raw(), stream))?;
+            Waiter::default().until(self, || is_done(api::cuEventQuery(end.raw()))).map(|_| true)
+        }
     }
 }
 

@@ -13,7 +13,9 @@ const SHARED_BYTES: u32 = 48 << 10;
 const CODER_WARPS: u32 = 4;
 const GATHER_WARPS: u32 = 4;
 const REPORT_THREADS: u32 = 256;
-/// Tall strips read fewer rows twice, and short ones make more warps. This many for each multiprocessor are enough.
+/// Tall strips read fewer rows twice, and short ones make more warps. A batch alone on the GPU needs this many for
+/// each multiprocessor, and one among others fewer.
+const WAVELET_WARPS_ALONE: u32 = 16;
 const WAVELET_WARPS: u32 = 16;
 const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=32;
 
@@ -28,6 +30,7 @@ pub const PACKETIZED: Mark = Mark::kernel(4);
 pub struct Launches<'a> {
     pub program: &'a Program,
     pub kernels: &'a Kernels,
+    pub is_alone: bool,
     /// Every kernel's first parameter.
     pub tables: abi::Tables,
     /// Those with no blocks and no packets have no work in this round.
@@ -68,7 +71,8 @@ impl Launches<'_> {
         let components = self.program.plan.format.components.len() as u32;
         let across = self.max_over_parts(|part| part.tiles) * shape.strips_across * components;
         let all_pairs = u64::from(across) * u64::from(shape.row_pairs) * self.parts.len() as u64;
-        let wanted_pairs = all_pairs / u64::from(self.program.channel.device.gpu.multiprocessors * WAVELET_WARPS);
+        let warps = if self.is_alone { WAVELET_WARPS_ALONE } else { WAVELET_WARPS };
+        let wanted_pairs = all_pairs / u64::from(self.program.channel.device.gpu.multiprocessors * warps);
         let down =
             shape.row_pairs.div_ceil(wanted_pairs.clamp(*STRIP_ROW_PAIRS.start(), *STRIP_ROW_PAIRS.end()) as u32);
         let parameter = abi::WaveletLaunch {

@@ -13,7 +13,7 @@ mod sources;
 use std::sync::Arc;
 
 use layout::Layout;
-use program::Program;
+use program::{Kernels, Program};
 
 use super::{CudaBackend, Result};
 use crate::codec::encode::{Body, EncodePlan};
@@ -24,6 +24,10 @@ use crate::task::encode::{Batch, Encode};
 impl Backend<Encode> for CudaBackend {
     fn bytes_per_tile(&self, plan: &EncodePlan, _: bool) -> u64 {
         placement::tile_size(plan, &Layout::new(plan).0).memory as u64
+    }
+
+    fn must_compile(&self, plan: &EncodePlan) -> bool {
+        !Kernels::are_compiled(&self.0.device, plan)
     }
 
     fn prepare(&self, plan: &Arc<EncodePlan>, demand: Demand) -> Result<Arc<dyn Prepared<Encode>>> {

@@ -57,7 +57,7 @@ pub fn tile_size(plan: &EncodePlan, layout: &Layout) -> WorkspaceSize {
         for plane in 0..plan.format.plane_count() {
             arena.take(Window::new(plan, &tiles, plane).size() as u64);
         }
-        WorkspaceSize { memory: arena.end as usize, params }
+        WorkspaceSize { memory: arena.end as usize, params, staging: 0 }
     };
     (0..plan.tiles.len()).map(size).fold(WorkspaceSize::default(), WorkspaceSize::max)
 }
@@ -80,9 +80,7 @@ impl Placement {
             let mut entry = arena.take_part(plan, layout, &part.tiles);
             if let Some(planes) = part.pixels.on_device() {
                 (entry.planes, entry.strides) = (planes.addresses(), planes.strides().map(|stride| stride as u32));
-                if !inputs.streams.contains(&planes.stream()) {
-                    inputs.streams.push(planes.stream());
-                }
+                inputs.on_device.push(planes);
                 parts.push((entry, false));
                 continue;
             }

@@ -6,10 +6,9 @@ use super::layout::Layout;
 use super::{abi, codes, placement, sources};
 use crate::codec::encode::{EncodePlan, Precision};
 use crate::codec::transform::Wavelet;
-use crate::cuda::device::{DeviceTables, TableBytes};
+use crate::cuda::device::{Device, DeviceTables, TableBytes};
 use crate::cuda::driver::{Kernel, Module, Ptx};
 use crate::cuda::job::CommonKernels;
-use crate::cuda::workspace::WorkspaceSize;
 use crate::cuda::{Channel, Result};
 use crate::engine::Demand;
 
@@ -37,7 +36,6 @@ pub struct Program {
     pub layout: Layout,
     /// `parts` and `cycles` are left to each batch.
     pub tables: abi::Tables,
-    pub max_batch_tiles: usize,
     /// The plain kernels, and those that count cycles.
     kernels: [OnceLock<Kernels>; 2],
     _table_memory: Arc<DeviceTables>,
@@ -46,7 +44,7 @@ pub struct Program {
 impl Program {
     pub fn new(channel: Arc<Channel>, plan: Arc<EncodePlan>, demand: Demand) -> Result<Program> {
         let (device, (layout, entries)) = (&channel.device, Layout::new(&plan));
-        let kernels = Kernels::new(&*device.module(&PTX, false)?, &plan)?;
+        let kernels = Kernels::new(&device.module(&PTX, false), &plan)?;
         let mut bytes = TableBytes::default();
         let offsets = [
             bytes.push(&sources::sources(&plan)),
@@ -62,9 +60,7 @@ impl Program {
         let table_memory = device.tables(bytes)?;
         let [sources, levels, blocks, grids, packets, codewords, residuals, mel, thumbnail] =
             offsets.map(|offset| table_memory.memory.address() + offset);
-        let (tile, tiles) = (placement::tile_size(&plan, &layout), demand.batch_tiles);
-        let size = WorkspaceSize { memory: tile.memory * tiles, params: tile.params * tiles };
-        channel.reserve(size, demand.slots)?;
+        channel.reserve(placement::tile_size(&plan, &layout) * demand.batch_tiles, demand.slots)?;
         Ok(Program {
             _table_memory: table_memory,
             tables: abi::Tables {
@@ -80,7 +76,6 @@ impl Program {
                 parts: 0,
                 cycles: 0,
             },
-            max_batch_tiles: tiles,
             kernels: [kernels.into(), OnceLock::new()],
             channel,
             plan,
@@ -94,26 +89,43 @@ impl Program {
         if let Some(kernels) = loaded.get() {
             return Ok(kernels);
         }
-        let kernels = Kernels::new(&*self.channel.device.module(&PTX, counts_cycles)?, &self.plan)?;
+        let kernels = Kernels::new(&self.channel.device.module(&PTX, counts_cycles), &self.plan)?;
         Ok(loaded.get_or_init(|| kernels))
     }
 }
 
 impl Kernels {
-    fn new(module: &Module, plan: &EncodePlan) -> Result<Kernels> {
+    /// Those that depend on the plan.
+    fn names(plan: &EncodePlan) -> [String; 5] {
         let wavelet = if plan.wavelet == Wavelet::Reversible { "53" } else { "97" };
         let precision = if plan.precision() == Precision::Narrow { "narrow" } else { "wide" };
         let colour = if plan.has_colour_transform() { "colour_" } else { "" };
+        [
+            format!("report_sums_{precision}"),
+            format!("{colour}wavelet_{wavelet}_{precision}"),
+            format!("wavelet_{wavelet}_{precision}"),
+            format!("sample_blocks_{precision}"),
+            format!("code_blocks_{wavelet}_{precision}"),
+        ]
+    }
+
+    pub fn are_compiled(device: &Device, plan: &EncodePlan) -> bool {
+        let module = device.module(&PTX, false);
+        Kernels::names(plan).iter().all(|name| module.is_compiled(name))
+    }
+
+    fn new(module: &Module, plan: &EncodePlan) -> Result<Kernels> {
+        let [report_sums, first_level, later_level, sample_blocks, code_blocks] = Kernels::names(plan);
         Ok(Kernels {
             common: CommonKernels::of(module)?,
-            first_level: module.kernel(&format!("{colour}wavelet_{wavelet}_{precision}"))?,
-            later_level: module.kernel(&format!("wavelet_{wavelet}_{precision}"))?,
-            sample_blocks: module.kernel(&format!("sample_blocks_{precision}"))?,
-            code_blocks: module.kernel(&format!("code_blocks_{wavelet}_{precision}"))?,
             write_packet_headers: module.kernel("write_packet_headers")?,
             place_packets: module.kernel("place_packets")?,
             gather_packets: module.kernel("gather_packets")?,
-            report_sums: module.kernel(&format!("report_sums_{precision}"))?,
+            report_sums: module.kernel(&report_sums)?,
+            first_level: module.kernel(&first_level)?,
+            later_level: module.kernel(&later_level)?,
+            sample_blocks: module.kernel(&sample_blocks)?,
+            code_blocks: module.kernel(&code_blocks)?,
         })
     }
 }

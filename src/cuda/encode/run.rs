@@ -9,17 +9,19 @@ use super::abi::{self, CYCLES_BYTES, Cycles};
 use super::launches::{self, Launches};
 use super::placement::Placement;
 use super::program::{Kernels, Program};
-use crate::codec::encode::{BatchSearch, Body, Steps, Trial, TrialKind};
+use crate::codec::encode::{BatchSearch, Body, EncodePlan, Steps, Trial, TrialKind};
 use crate::codec::plan::Packet;
 use crate::cuda::Result;
 use crate::cuda::job::{Job, Round};
+use crate::cuda::merge::{self, Request, SamePlan};
 use crate::cuda::timeline::Mark;
 use crate::cuda::transfer::Download;
+use crate::cuda::workspace::WorkspaceSize;
 use crate::metrics::Stage;
 use crate::metrics::cost::Cost;
 use crate::task::encode::Batch;
 
-struct Run<'a> {
+struct Run<'a, 'job> {
     program: &'a Program,
     kernels: &'a Kernels,
     batch: &'a Batch,
@@ -29,17 +31,35 @@ struct Run<'a> {
     parts: Vec<abi::Part>,
     /// With `profile-stages`, what each round has counted.
     cycles: Vec<Cycles>,
-    job: Job<'a>,
+    job: Job<'job>,
 }
 
 pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
     assert!(Arc::ptr_eq(&program.plan, &batch.plan), "a slot serves the plan that it was prepared for");
-    // Loading kernels and mapping frames can be slow, so both come before the lease.
+    // Compiling kernels and mapping frames can be slow, so both come before the batch's turn.
     let kernels = program.kernels(batch.profile_stages)?;
+    let (placement, inputs) = Placement::new(program, batch)?;
+    let request = Request {
+        channel: program.channel.clone(),
+        plan: program.plan.clone(),
+        parts: batch.parts.clone(),
+        samples: batch.parts.iter().map(|part| batch.plan.samples_of(&part.tiles)).sum(),
+        kernels: kernels.common,
+        size: WorkspaceSize { memory: placement.bytes, params: placement.params.bytes(), staging: inputs.staging_bytes() },
+    };
+    merge::run(request, &inputs, |parts, job| {
+        encode_on(job, program, kernels, &Batch { plan: batch.plan.clone(), parts, ..*batch })
+    })
+}
+
+impl SamePlan for EncodePlan {
+    fn is_same(&self, other: &EncodePlan) -> bool {
+        (self.format.name, self.size, self.mode, &self.coding) == (other.format.name, other.size, other.mode, &other.coding)
+    }
+}
+
+fn encode_on(mut job: Job, program: &Program, kernels: &Kernels, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
     let (placement, mut inputs) = Placement::new(program, batch)?;
-    let tiles: usize = batch.parts.iter().map(|part| part.tiles.len()).sum();
-    let max_staging_bytes = inputs.staging_bytes().div_ceil(tiles) * program.max_batch_tiles;
-    let mut job = Job::new(&program.channel, kernels.common, &inputs, max_staging_bytes)?;
     let base = job.memory_address(placement.bytes);
     assert!(placement.params.bytes() <= job.params().len(), "a batch is no larger than its back end was told");
     let parts = placement.parts_at(base);
@@ -69,7 +89,7 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
     Ok((run.download(last, steps)?, run.cost()))
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     /// Writes a round's description into the params, and returns the round.
     fn describe(&mut self, trials: &[Option<Trial>], add: impl FnOnce(&mut Launches)) -> Round<'static> {
         let (mut parts, params) = (self.parts.clone(), &self.placement.params);
@@ -87,8 +107,8 @@ impl Run<'_> {
         self.job.params()[..description.len()].copy_from_slice(&description);
 
         let tables = abi::Tables { cycles: self.base, parts: self.base + CYCLES_BYTES as u64, ..self.program.tables };
-        let mut launches =
-            Launches { program: self.program, kernels: self.kernels, tables, parts: &parts, list: Vec::new() };
+        let (program, kernels, is_alone) = (self.program, self.kernels, self.job.is_alone());
+        let mut launches = Launches { program, kernels, is_alone, tables, parts: &parts, list: Vec::new() };
         add(&mut launches);
         Round { launches: launches.list, description_bytes: description.len(), ..Round::default() }
     }
@@ -120,7 +140,7 @@ impl Run<'_> {
             let lengths = self.placement.params.result(self.job.params(), index).packet_lengths.to_vec();
             let gaps: usize = packets.iter().map(Packet::gap_bytes).sum();
             let bytes = gaps + lengths.iter().map(|&length| length as usize).sum::<usize>();
-            outputs.push((self.job.output_buffer(headroom + bytes + Body::TAILROOM)?, bytes, lengths));
+            outputs.push((self.job.output_buffer(index, headroom + bytes + Body::TAILROOM)?, bytes, lengths));
         }
         let downloads = outputs.iter_mut().zip(&self.parts).map(|((buffer, bytes, _), part)| Download {
             offset: part.output - self.base,

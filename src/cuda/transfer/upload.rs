@@ -1,18 +1,22 @@
 //! A batch's input, and its upload.
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use itertools::Itertools;
+
 use super::{Packing, staging};
-use crate::cuda::driver::{HostRows, Kernel, Queue, Waiter};
+use crate::cuda::driver::{Gpu, HostRows, Kernel, Queue, Waiter};
 use crate::cuda::{Channel, Result};
 use crate::metrics::cost::Cost;
+use crate::task::pixels::DevicePlanes;
 
 /// What must happen before a batch's first kernel.
 #[derive(Default)]
 pub struct Inputs<'a> {
     pub uploads: Vec<Upload<'a>>,
-    /// The `CUstream`s that may still be writing input in device memory.
-    pub streams: Vec<usize>,
+    /// The pictures in device memory, which their streams may still be using.
+    pub on_device: Vec<DevicePlanes<'a>>,
 }
 
 /// Rows on their way to `offset` in a workspace.
@@ -29,6 +33,14 @@ pub struct Upload<'a> {
 }
 
 impl Inputs<'_> {
+    /// Returns how many of the streams were busy.
+    #[allow(unsafe_code)]
+    pub fn wait_for_streams(&self, gpu: &Arc<Gpu>) -> Result<u64> {
+        let streams = self.on_device.iter().map(DevicePlanes::stream).dedup();
+        // SAFETY: the planes vouch for their stream.
+        streams.map(|stream| unsafe { gpu.wait_for_stream(stream) }.map(u64::from)).sum()
+    }
+
     pub fn staging_bytes(&self) -> usize {
         self.uploads.iter().filter(|upload| upload.pinned_allocation.is_none()).map(Upload::link_bytes).sum()
     }

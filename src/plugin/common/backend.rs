@@ -50,7 +50,7 @@ impl BackendSettings {
     pub fn offered_context(&self, element: &impl BaseClass) -> Option<gst::Context> {
         let device = self.device().filter(|_| self.kind != BackendKind::Cpu)?;
         let known = element.context(CONTEXT_TYPE).and_then(|context| CudaContext::from_context(&context));
-        let context = known.filter(|known| self.allows(known)).or_else(|| CudaContext::new(device))?.to_context();
+        let context = known.filter(|known| self.allows(known)).or_else(|| CudaContext::shared(device))?.to_context();
         element.set_context(&context);
         Some(context)
     }

@@ -1,15 +1,17 @@
 //! GStreamer's CUDA contexts and memory, which have no Rust bindings. They exist from GStreamer 1.22.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use gst::glib::{self, gobject_ffi::GObject, translate::*};
 use gst::prelude::*;
 
 use crate::cuda::Gpu;
 use crate::error::Error;
+use crate::workers::lock;
 
 /// The type of the `GstContext`, and the name of its field.
 pub const CONTEXT_TYPE: &str = "gst.cuda.context";
@@ -60,7 +62,15 @@ static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
 pub struct CudaContext(gst::Object);
 
 impl CudaContext {
-    pub fn new(device: u32) -> Option<CudaContext> {
+    /// The one that all of the process's pipelines are offered. Work in several contexts would take turns on the GPU.
+    pub fn shared(device: u32) -> Option<CudaContext> {
+        static OFFERED: Mutex<BTreeMap<u32, glib::WeakRef<gst::Object>>> = Mutex::new(BTreeMap::new());
+        let mut offered = lock(&OFFERED);
+        let known = offered.entry(device).or_default();
+        known.upgrade().map(CudaContext).or_else(|| CudaContext::new(device).inspect(|new| known.set(Some(&new.0))))
+    }
+
+    fn new(device: u32) -> Option<CudaContext> {
         let library = LIBRARY.as_ref()?;
         // SAFETY: The driver is loaded first. The result is null, or a `GstObject` that is ours.
         let object = unsafe {

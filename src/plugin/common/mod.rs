@@ -17,5 +17,6 @@ pub mod raw_caps;
 mod refusal;
 mod reporter;
 mod reports;
+pub mod reused_memory;
 pub mod settings;
 pub mod stream;

@@ -20,7 +20,7 @@ use crate::metrics::meter::Meter;
 use crate::metrics::{FrameReport, micros};
 
 pub struct Output<C: Codec> {
-    element: glib::WeakRef<C::Element>,
+    pub(super) element: glib::WeakRef<C::Element>,
     pub codec: C,
     pub reporter: Reporter,
     pub refusal: Refusal,

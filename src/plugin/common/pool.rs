@@ -11,6 +11,8 @@ use crate::cuda::Gpu;
 
 /// One to fill while the other is encoded.
 const MIN_BUFFERS: u32 = 2;
+/// Past this, as behind a long queue, further buffers stay pageable: pinned pages are taken from the whole machine.
+pub const MAX_PINNED_BYTES: usize = 1 << 30;
 
 pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Result<(), glib::BoolError> {
     let caps = query.get_owned().0.ok_or_else(|| glib::bool_error!("the query has no caps"))?;
@@ -57,9 +59,6 @@ mod imp {
     use super::*;
     use crate::cuda::Pinned;
     use crate::error::catch_panic;
-
-    /// Past this, as behind a long queue, new buffers are pageable: pinned pages are taken from the whole machine.
-    const MAX_PINNED_BYTES: usize = 1 << 30;
 
     #[derive(Default)]
     pub struct PinnedAllocator {

@@ -14,7 +14,7 @@ use super::reporter::{Occasion, Reporter, UnreadMessages};
 use super::reports::stats_report;
 use super::settings::Settings;
 use crate::clock::Clock;
-use crate::engine::{Backends, Engine, Limits, Notice, Output as _, Setup, Task};
+use crate::engine::{Backends, Engine, Limits, Notice, Output as _, Scheduling, Setup, Task};
 use crate::error::SettingError;
 use crate::metrics::StatsReport;
 use crate::metrics::meter::{Meter, Reading};
@@ -107,10 +107,17 @@ impl<C: Codec> Stream<C> {
         if configured.as_ref().is_some_and(|last| Arc::ptr_eq(&last.0, plan) && last.1 == whole_pictures) {
             return Ok(None);
         }
-        let setup = Setup { plan: plan.clone(), scheduling: self.settings.scheduling, whole_pictures };
+        let scheduling = Scheduling { is_live: self.is_live(), ..self.settings.scheduling };
+        let setup = Setup { plan: plan.clone(), scheduling, whole_pictures };
         let limits = self.engine.configure(setup)?;
         *configured = Some((plan.clone(), whole_pictures));
         Ok(Some(limits))
+    }
+
+    fn is_live(&self) -> bool {
+        let mut query = gst::query::Latency::new();
+        let sink = self.output().element.upgrade().and_then(|element| element.static_pad("sink"));
+        sink.is_some_and(|sink| sink.peer_query(&mut query)) && query.result().0
     }
 
     pub fn limits(&self) -> Limits {

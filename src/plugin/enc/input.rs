@@ -20,6 +20,7 @@ use crate::error::SettingError;
 use crate::plugin::common::codec::{Codec, PictureInfo};
 use crate::plugin::common::failure::Failure;
 use crate::plugin::common::flow::Flow;
+use crate::plugin::common::reused_memory::ReusedMemory;
 use crate::plugin::common::settings::Settings;
 use crate::plugin::common::stream::Stream;
 use crate::task::encode::Picture;
@@ -37,6 +38,7 @@ pub struct Input {
     rate_control: Option<RateControl>,
     last_unclipped_duration: Option<ClockTime>,
     reader: Reader,
+    reused: ReusedMemory,
 }
 
 impl Input {
@@ -80,9 +82,12 @@ impl Input {
         let duration = self.cap_duration(element, &layout, buffer);
         let (control, quantisation, target_bytes) =
             self.choose_quality(element, stream, &layout, settings.codec.quality, duration)?;
-        let context = stream.device().context;
+        let device = stream.device();
+        if let Some(gpu) = device.gpu.get() {
+            self.reused.count_use(element.upcast_ref(), gpu, buffer);
+        }
         for (first_line, info, flags) in pictures(&layout, buffer, info) {
-            let pixels = Arc::new(self.reader.picture(buffer, &layout, first_line, context.as_ref())?);
+            let pixels = Arc::new(self.reader.picture(buffer, &layout, first_line, device.context.as_ref())?);
             let picture =
                 Picture { pixels, quantisation: quantisation.clone(), profile_stages: settings.profile_stages };
             flow.submit(element, picture, info, Tag { plan: control.plan.clone(), target_bytes, flags })?;
