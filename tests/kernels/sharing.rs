@@ -81,9 +81,9 @@ fn channels_share_their_memory_and_their_figures_add_up_to_it() {
     let emulator = Emulator::take();
     // Batches this large are not worth merging on so small a GPU, so further channels need no more memory.
     let demand = Demand { slots: 6, batch_tiles: 32 };
-    let mut channels = vec![Channel::new(1000, demand)];
+    let mut channels = vec![Channel::new(1500, demand)];
     let for_one = emulator.device_bytes();
-    channels.extend((0..7).map(|_| Channel::new(1000, demand)));
+    channels.extend((0..7).map(|_| Channel::new(1500, demand)));
     channels[7].encode(1);
     assert_eq!(emulator.device_bytes(), for_one);
     let figures = channels.iter().map(|channel| channel.backend.memory_use());
