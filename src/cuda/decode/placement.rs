@@ -92,7 +92,11 @@ pub fn picture_size(plan: &DecodePlan, layout: &Layout) -> WorkspaceSize {
     let params = tables.iter().map(|bytes| bytes.next_multiple_of(UNIT as usize)).sum::<usize>() + REPORT_BYTES;
     let bytes = (raw_bytes(plan) * 5 / 4 + 2 * PAGE_BYTES) as u64;
     let size = CodedSize { bytes, streams: 2 * bytes + blocks as u64 * STREAM_OVERHEAD_BYTES };
-    WorkspaceSize { memory: place(plan, layout, params, &[size]).1, params, staging: raw_bytes(plan) / USUAL_COMPRESSION }
+    WorkspaceSize {
+        memory: place(plan, layout, params, &[size]).1,
+        params,
+        staging: raw_bytes(plan) / USUAL_COMPRESSION,
+    }
 }
 
 /// A batch's layout, which suits any workspace.
@@ -125,7 +129,12 @@ impl Placement {
         Placement { regions, bytes, params_bytes, description, tables }
     }
 
-    pub fn inputs<'a>(&self, program: &Program, pictures: &[&'a Described], outputs: &[Output<'a>]) -> Result<Inputs<'a>> {
+    pub fn inputs<'a>(
+        &self,
+        program: &Program,
+        pictures: &[&'a Described],
+        outputs: &[Output<'a>],
+    ) -> Result<Inputs<'a>> {
         let mut inputs = Inputs::default();
         for (picture, regions) in pictures.iter().zip(&self.regions) {
             let pinned = program.channel.device.gpu.pinned_allocation(picture.bytes())?;

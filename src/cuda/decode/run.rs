@@ -65,8 +65,10 @@ impl SamePlan for DecodePlan {
 }
 
 fn lay_out<'a>(program: &Program, pictures: &[&'a Described]) -> Result<(Placement, Inputs<'a>, Vec<Output<'a>>)> {
-    let output = |picture: &&'a Described| Output::new(&program.channel.device.gpu, &program.plan, &*picture.input.destination);
-    let (placement, outputs) = (Placement::new(program, pictures), pictures.iter().map(output).collect::<Result<Vec<_>>>()?);
+    let output =
+        |picture: &&'a Described| Output::new(&program.channel.device.gpu, &program.plan, &*picture.input.destination);
+    let (placement, outputs) =
+        (Placement::new(program, pictures), pictures.iter().map(output).collect::<Result<Vec<_>>>()?);
     let inputs = placement.inputs(program, pictures, &outputs)?;
     Ok((placement, inputs, outputs))
 }
@@ -79,9 +81,15 @@ fn run_merged(program: &Program, pictures: &[Arc<Described>], profiles: bool) ->
         parts: pictures.to_vec(),
         samples: pictures.len() * program.plan.samples_of(&(0..program.plan.tiles.len())),
         kernels: program.kernels(profiles)?.common,
-        size: WorkspaceSize { memory: placement.bytes, params: placement.params_bytes, staging: inputs.staging_bytes() },
+        size: WorkspaceSize {
+            memory: placement.bytes,
+            params: placement.params_bytes,
+            staging: inputs.staging_bytes(),
+        },
     };
-    merge::run(request, &inputs, |all, job| run_job(job, program, &Vec::from_iter(all.iter().map(Arc::as_ref)), profiles))
+    merge::run(request, &inputs, |all, job| {
+        run_job(job, program, &Vec::from_iter(all.iter().map(Arc::as_ref)), profiles)
+    })
 }
 
 #[allow(unsafe_code)]

@@ -45,7 +45,11 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
         parts: batch.parts.clone(),
         samples: batch.parts.iter().map(|part| batch.plan.samples_of(&part.tiles)).sum(),
         kernels: kernels.common,
-        size: WorkspaceSize { memory: placement.bytes, params: placement.params.bytes(), staging: inputs.staging_bytes() },
+        size: WorkspaceSize {
+            memory: placement.bytes,
+            params: placement.params.bytes(),
+            staging: inputs.staging_bytes(),
+        },
     };
     merge::run(request, &inputs, |parts, job| {
         encode_on(job, program, kernels, &Batch { plan: batch.plan.clone(), parts, ..*batch })
@@ -54,7 +58,8 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
 
 impl SamePlan for EncodePlan {
     fn is_same(&self, other: &EncodePlan) -> bool {
-        (self.format.name, self.size, self.mode, &self.coding) == (other.format.name, other.size, other.mode, &other.coding)
+        (self.format.name, self.size, self.mode, &self.coding)
+            == (other.format.name, other.size, other.mode, &other.coding)
     }
 }
 
