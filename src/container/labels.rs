@@ -54,6 +54,12 @@ pub enum Scan {
     Fields(FieldOrder),
 }
 
+impl Scan {
+    pub fn pictures_per_frame(self) -> u32 {
+        if matches!(self, Scan::Fields(_)) { 2 } else { 1 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldOrder {
     TopFirst,

@@ -3,8 +3,10 @@
 //! A [`Writer`] is opened with the [`Streams`] of a file. It takes frames and audio in order of time, and puts the
 //! file's bytes in an [`Output`]. Pictures pass through as [`Bytes`], so they are never copied.
 
+pub mod imf;
 mod labels;
 pub mod mov;
+pub mod mxf;
 mod output;
 
 use std::time::Duration;

@@ -27,7 +27,7 @@ pub use codestream::{BOX_HEADER_BYTES, Body, Codestream};
 pub use coding::Coding;
 pub use error_sample::{ErrorSampling, ErrorSums};
 pub use plan::{EncodePlan, Mode, Precision};
-pub use preset::Preset;
+pub use preset::{Preset, imf_magnitude_bound, imf_max_levels, imf_precincts};
 pub use psnr::Psnr;
 pub use quantiser::Quantiser;
 pub use rate::{Cap, MAX_TRIAL_STEPS, Quantisation, Trial, TrialKind, TrialResult};

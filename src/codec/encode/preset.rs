@@ -6,6 +6,7 @@ use super::coding::Coding;
 use crate::codec::format::{Colour, Format};
 use crate::codec::geometry::{Log2Size, Size};
 use crate::codec::syntax::{Progression, WHOLE_RESOLUTION};
+use crate::codec::transform::Wavelet;
 use crate::error::SettingError;
 
 const DEFAULT_LEVELS: u32 = 5;
@@ -117,11 +118,7 @@ impl Preset {
     }
 
     fn check_imf_coding(self, coding: &Coding, picture: Size) -> Result<(), SettingError> {
-        let max_levels = match picture.width.max(picture.height) {
-            ..=2048 => 5,
-            2049..=4096 => 6,
-            _ => 7,
-        };
+        let max_levels = imf_max_levels(picture);
         self.require(
             (1..=max_levels).contains(&coding.levels),
             format!("levels={}", coding.levels),
@@ -146,7 +143,23 @@ fn fits(size: Size, largest: Size) -> bool {
     size.width <= largest.width && size.height <= largest.height
 }
 
-fn imf_precincts(levels: u32) -> Vec<Log2Size> {
+pub fn imf_max_levels(picture: Size) -> u32 {
+    match picture.width.max(picture.height) {
+        ..=2048 => 5,
+        2049..=4096 => 6,
+        _ => 7,
+    }
+}
+
+/// The most that ST 2067-21 lets CAP declare as B.
+pub fn imf_magnitude_bound(depth: u32, wavelet: Wavelet, has_colour_transform: bool, levels: u32) -> u32 {
+    match wavelet {
+        Wavelet::Reversible => depth + 3 + u32::from(has_colour_transform) + u32::from(levels > 5),
+        Wavelet::Irreversible => depth + 1 + u32::from(has_colour_transform && depth > 10),
+    }
+}
+
+pub fn imf_precincts(levels: u32) -> Vec<Log2Size> {
     (0..=levels)
         .map(|resolution| if resolution == 0 { 7 } else { 8 })
         .map(|side| Log2Size { x: side, y: side })

@@ -5,13 +5,20 @@
 
 mod audio;
 mod caps;
+#[path = "../demux/mod.rs"]
+mod demux;
 mod element;
 mod file;
+mod imf;
 mod input;
 mod mov;
+mod mxf;
 mod sink;
 mod video;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
-    mov::register(plugin)
+    demux::register(plugin)?;
+    imf::register(plugin)?;
+    mov::register(plugin)?;
+    mxf::register(plugin)
 }
