@@ -181,11 +181,11 @@ pub fn extract_bits<S: Simd>(simd: S, values: S::mask8s, wanted: S::mask8s) -> u
 #[inline(always)]
 pub fn bytes_at_bits<S: Simd>(simd: S, windows: &[S::u64s; 8], offsets: S::u8s) -> S::u8s {
     let offsets: S::u64s = offsets.bitcast();
-    let mut bytes = S::u64s::splat(simd, 0);
-    for (&window, shift) in windows.iter().zip((0..64).step_by(8)) {
-        bytes |= byte_at_bit(simd, window, offsets, shift) & 0xFF << shift;
-    }
-    bytes.to_bytes()
+    let bytes = unrolled!(j => byte_at_bit(simd, windows[j], offsets, 8 * j as u32).to_bytes(); 0, 1, 2, 3, 4, 5, 6, 7);
+    // A tree of blends is shorter than a chain.
+    let upper = unrolled!(i => S::u8s::from_fn(simd, |byte| byte as u8 >> i & 1).simd_ne(0); 0, 1, 2);
+    let pairs = unrolled!(j => upper[0].select(bytes[2 * j + 1], bytes[2 * j]));
+    upper[2].select(upper[1].select(pairs[3], pairs[2]), upper[1].select(pairs[1], pairs[0]))
 }
 
 /// The byte at `shift` of each lane is that of `window` at the offset in the same byte of `offsets`.
@@ -222,6 +222,26 @@ fn pick_words<S: Simd>(simd: S, first: S::u32s, second: S::u32s, indices: S::u32
         });
     }
     first.concat_swizzle_dyn(second, (indices * 0x0404_0404 + S::u32s::splat(simd, 0x0302_0100)).to_bytes())
+}
+
+/// The bytes of the same 16 that `indices` name, and zeros for indices of 128.
+#[inline(always)]
+pub fn pick_bytes_or_zero<S: Simd>(simd: S, bytes: S::u8s, indices: S::u8s) -> S::u8s {
+    #[cfg(target_arch = "x86_64")]
+    {
+        return_if_level!(simd is Avx512: u8x64, |bytes, indices| _mm512_shuffle_epi8(bytes, indices));
+        return_if_level!(simd is Avx2: u8x32, |bytes, indices| _mm256_shuffle_epi8(bytes, indices));
+    }
+    // All other vectors have 16 bytes.
+    load(simd, bytes.swizzle_dyn_precise(indices).as_slice(), 0)
+}
+
+/// The bytes of a vector.
+pub fn vector_bytes(level: Level) -> usize {
+    fn of<S: Simd>(_: S) -> usize {
+        S::u8s::LEN
+    }
+    dispatch!(level, simd => of(simd))
 }
 
 /// Pairs of bytes in 8 rows and 128 columns.

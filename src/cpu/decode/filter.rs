@@ -2,13 +2,14 @@
 
 use fearless_simd::prelude::*;
 
+use crate::codec::decode::DecodePlan;
 use crate::codec::decode::arithmetic::INVERSE_ICT;
 use crate::codec::transform::{LIFTING, ROUNDING_OFFSET};
 
 pub const MAX_STEPS: usize = 4;
 
 /// From a block's magnitudes, in halves of its lowest decoded bit-plane, to coefficients.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Dequantiser {
     plane: u32,
     scale: f32,
@@ -17,6 +18,42 @@ pub struct Dequantiser {
 impl Dequantiser {
     pub fn new(plane: u8, step: f32) -> Dequantiser {
         Dequantiser { plane: plane.into(), scale: step * (1u32 << plane) as f32 }
+    }
+}
+
+/// From the transforms' results to a component's samples as the format stores them.
+#[derive(Clone, Copy)]
+pub struct Rounding {
+    centre: i32,
+    /// From the coded depth to the format's, and from there to the bits that the component has.
+    up: u32,
+    down: u32,
+}
+
+impl Rounding {
+    pub fn new(plan: &DecodePlan, component: usize) -> Rounding {
+        let (format, depth) = (plan.format, plan.depth());
+        let down = format.depth - format.stored_depth(&format.components[component]);
+        Rounding { centre: 1 << (depth - 1), up: format.depth - depth, down }
+    }
+
+    /// The samples of two vectors, one after the other.
+    #[inline(always)]
+    pub fn joined<S: Simd, F: InverseFilter>(self, [left, right]: [S::u32s; 2]) -> S::u16s {
+        self.stored::<S>(F::round::<S>(left, self.centre).narrow(F::round::<S>(right, self.centre)))
+    }
+
+    /// The samples of two vectors in turn.
+    #[inline(always)]
+    pub fn pairs<S: Simd, F: InverseFilter>(self, [even, odd]: [S::u32s; 2]) -> S::u32s {
+        let pairs = F::round::<S>(even, self.centre) & 0xFFFF | F::round::<S>(odd, self.centre) << 16;
+        self.stored::<S>(pairs.bitcast()).bitcast()
+    }
+
+    #[inline(always)]
+    fn stored<S: Simd>(self, centred: S::u16s) -> S::u16s {
+        let samples = centred + self.centre as u16;
+        if self.up | self.down == 0 { samples } else { samples << self.up >> self.down }
     }
 }
 

@@ -6,8 +6,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::filter::{InverseFilter, MAX_STEPS};
+use super::filter::{InverseFilter, MAX_STEPS, Rounding};
 use crate::cpu::simd::{left_neighbours, load, store, unrolled};
+use crate::prefetch::prefetch;
 
 /// Which of a sample's two neighbours lie inside its line.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,43 +41,79 @@ pub struct Lifting<'a> {
     /// `2 * STEPS` vectors for each vector of low-pass samples.
     pub memory: &'a mut [u32],
     pub out: [&'a mut [u32]; 4],
+    /// Set where the results are the picture's samples. Each then takes 16 bits of `out`.
+    pub rounding: Option<Rounding>,
+    /// Where those samples will go. Fetching it meanwhile hides the wait for memory.
+    pub destination: [*const u8; 4],
 }
 
 impl Lifting<'_> {
     #[inline(always)]
     pub fn run<S: Simd, F: InverseFilter>(self, simd: S, edges: Edges) {
-        let Lifting { input, gain, count, memory, mut out } = self;
-        let lanes = S::u32s::LEN;
-        let mut left = [[S::u32s::splat(simd, 0); MAX_STEPS]; 4];
-        for (at, memory) in (0..count).step_by(lanes).zip(memory.chunks_exact_mut(2 * F::STEPS * lanes)) {
-            let mut rows = unrolled!(y => {
-                let ([lows, highs], left) = (input[y], &mut left[y]);
-                let low: S::u32s = load(simd, lows, at);
-                let mut pair = [if y.is_multiple_of(2) { F::scale::<S>(low, gain) } else { low }, load(simd, highs, at + 1)];
-                pair = lift::<S, F>(0, pair, load(simd, highs, at), edges.across);
-                for (step, left) in left.iter_mut().enumerate().take(F::STEPS).skip(1) {
-                    let before = left_neighbours(std::mem::replace(left, pair[1]), pair[1]);
-                    pair = lift::<S, F>(step, pair, before, edges.across);
-                }
-                pair
-            });
-            for parity in [0, 1] {
-                let mut pairs = unrolled!(i => [rows[2 * i][parity], rows[2 * i + 1][parity]]; 0, 1);
-                for step in 0..F::STEPS {
-                    let at = (parity * F::STEPS + step) * lanes;
-                    let befores = [load(simd, memory, at), pairs[0][1]];
-                    store(pairs[1][1], memory, at);
-                    pairs = unrolled!(i => lift::<S, F>(step, pairs[i], befores[i], edges.down[i][step]); 0, 1);
-                }
-                unrolled!(y => rows[y][parity] = pairs[y / 2][y % 2]);
+        let Lifting { input, gain, count, memory, out, rounding, destination } = self;
+        let (lanes, vectors) = (S::u32s::LEN, count.div_ceil(S::u32s::LEN));
+        // Slices of one known length need no checks in the loop.
+        let input = unrolled!(y => unrolled!(i => &input[y][i.min(1)][i / 2..][..vectors * lanes]; 0, 1, 2));
+        let mut out = out.map(|row| &mut row[..2 * vectors * lanes]);
+        let mut memory = memory.chunks_exact_mut(2 * F::STEPS * lanes);
+        let zero = S::u32s::splat(simd, 0);
+        let (mut left, mut next) = ([[zero; MAX_STEPS]; 4], [[zero; 2]; 4]);
+        // The columns run a vector behind the rows, so that they need not wait for them.
+        for vector in 0..vectors + 1 {
+            let mut rows = next;
+            if vector < vectors {
+                next = unrolled!(y => {
+                    let [low, before, high] = unrolled!(i => load::<S, S::u32s>(simd, input[y][i], vector * lanes); 0, 1, 2);
+                    let low = if y.is_multiple_of(2) { F::scale::<S>(low, gain) } else { low };
+                    lift_row::<S, F>([low, high], before, &mut left[y], edges.across)
+                });
             }
-            for (out, [even, odd]) in out.iter_mut().zip(rows) {
-                let ((first, second), out) = (even.interleave(odd), &mut out[2 * at..][..2 * lanes]);
-                store(first, out, 0);
-                store(second, out, lanes);
+            if let Some(at) = vector.checked_sub(1).map(|behind| behind * lanes) {
+                let Some(memory) = memory.next() else { return };
+                lift_columns::<S, F>(simd, &mut rows, memory, edges);
+                if let Some(rounding) = rounding {
+                    unrolled!(y => store(rounding.pairs::<S, F>(rows[y]), out[y], at));
+                    unrolled!(y => prefetch(destination[y].wrapping_add(at * size_of::<u32>())));
+                } else {
+                    unrolled!(y => {
+                        let ((first, second), out) = (rows[y][0].interleave(rows[y][1]), &mut out[y][2 * at..2 * (at + lanes)]);
+                        store(first, out, 0);
+                        store(second, out, lanes);
+                    });
+                }
             }
         }
     }
+}
+
+/// From low-pass and high-pass samples to even and odd ones. `left` has what each step took in the vector before.
+#[inline(always)]
+fn lift_row<S: Simd, F: InverseFilter>(
+    pair: [S::u32s; 2],
+    highs_before: S::u32s,
+    left: &mut [S::u32s; MAX_STEPS],
+    inside: Neighbours,
+) -> [S::u32s; 2] {
+    let mut pair = lift::<S, F>(0, pair, highs_before, inside);
+    unrolled!(step => if step < F::STEPS {
+        let before = left_neighbours(std::mem::replace(&mut left[step], pair[1]), pair[1]);
+        pair = lift::<S, F>(step, pair, before, inside);
+    }; 1, 2, 3);
+    pair
+}
+
+#[inline(always)]
+fn lift_columns<S: Simd, F: InverseFilter>(simd: S, rows: &mut [[S::u32s; 2]; 4], memory: &mut [u32], edges: Edges) {
+    unrolled!(parity => {
+        let mut pairs = unrolled!(i => [rows[2 * i][parity], rows[2 * i + 1][parity]]; 0, 1);
+        unrolled!(step => if step < F::STEPS {
+            let at = (parity * F::STEPS + step) * S::u32s::LEN;
+            let befores = [load(simd, memory, at), pairs[0][1]];
+            store(pairs[1][1], memory, at);
+            pairs = unrolled!(i => lift::<S, F>(step, pairs[i], befores[i], edges.down[i][step]); 0, 1);
+        });
+        unrolled!(y => rows[y][parity] = pairs[y / 2][y % 2]);
+    }; 0, 1);
 }
 
 /// Lifts the first sample of a pair. The next step's pair is the sample before it, and the result.

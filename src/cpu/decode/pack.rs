@@ -71,24 +71,43 @@ impl Packer {
 
     #[inline(always)]
     fn run_with<S: Simd, const COUNT: usize>(&self, simd: S, samples: [&[u16]; MAX_COMPONENTS], out: &mut [u8]) {
-        let zero = S::u8s::splat(simd, 0);
-        let mut sources = [(samples[0], 0, zero.bitcast::<S::u16s>(), zero); COUNT];
+        let (factors, shuffle) = (S::u16s::splat(simd, 0), S::u8s::splat(simd, 0));
+        let mut sources = [Source::<S> { samples: &[], samples_per_step: 0, factors, shuffle }; COUNT];
         for (source, own) in sources.iter_mut().zip(&self.placements[..COUNT]) {
             let (factors, shuffle) = (load(simd, &own.factors, 0), load(simd, &own.shuffle, 0));
-            *source = (samples[own.component], self.groups_per_step * own.samples_per_group, factors, shuffle);
+            let samples_per_step = self.groups_per_step * own.samples_per_group;
+            *source = Source { samples: samples[own.component], samples_per_step, factors, shuffle };
         }
-        for (step, at) in (0..out.len()).step_by(self.groups_per_step * self.group_bytes).enumerate() {
-            let mut bytes = zero;
-            for (samples, samples_per_step, factors, shuffle) in sources {
-                let words = load::<S, S::u16s>(simd, samples, step * samples_per_step) * factors;
-                bytes |= words.to_bytes().swizzle_dyn_precise(shuffle);
-            }
-            if at + S::u8s::LEN <= out.len() {
-                store(bytes, out, at);
-            } else {
-                let rest = &mut out[at..];
-                rest.copy_from_slice(&bytes.as_slice()[..rest.len()]);
-            }
+        let (mut rest, step) = (out, self.groups_per_step * self.group_bytes);
+        while rest.len() >= S::u8s::LEN {
+            store(next_bytes(simd, &mut sources), rest, 0);
+            rest = &mut rest[step..];
         }
+        let (mut last, mut at) = ([0; 2 * VECTOR_BYTES], 0);
+        while at < rest.len() {
+            store(next_bytes(simd, &mut sources), &mut last, at);
+            at += step;
+        }
+        rest.iter_mut().zip(last).for_each(|(to, byte)| *to = byte);
     }
+}
+
+/// A component's samples that are still to be packed, and its [`Placement`] in registers.
+#[derive(Clone, Copy)]
+struct Source<'a, S: Simd> {
+    samples: &'a [u16],
+    samples_per_step: usize,
+    factors: S::u16s,
+    shuffle: S::u8s,
+}
+
+#[inline(always)]
+fn next_bytes<S: Simd, const COUNT: usize>(simd: S, sources: &mut [Source<S>; COUNT]) -> S::u8s {
+    let mut bytes = S::u8s::splat(simd, 0);
+    for source in sources {
+        let words = load::<S, S::u16s>(simd, source.samples, 0) * source.factors;
+        bytes |= words.to_bytes().swizzle_dyn_precise(source.shuffle);
+        source.samples = &source.samples[source.samples_per_step..];
+    }
+    bytes
 }

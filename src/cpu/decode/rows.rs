@@ -53,6 +53,12 @@ impl Rows {
         &self.buffer.view()[self.start_of(y)..][self.first..self.pitch]
     }
 
+    /// Row `y`, where it holds samples of 16 bits, from `2 * MARGIN` before the area's first column on.
+    pub fn narrow_samples(&mut self, y: i64) -> &mut [u16] {
+        let start = 2 * self.start_of(y);
+        &mut self.buffer.view_mut()[start..][self.first - MARGIN..2 * self.pitch]
+    }
+
     /// Row `y` and the next, with their margins.
     #[inline(always)]
     pub fn pair_mut(&mut self, y: i64) -> [&mut [u32]; 2] {

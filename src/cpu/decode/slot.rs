@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::blocks::{BlockOrder, Groups, Unstuffer};
+use super::blocks::{BandScratch, BlockOrder, Groups};
 use super::filter::{Inverse53, Inverse97};
 use super::output::ComponentSet;
 use super::stripe::{Context, ScannedPicture, StripeDecoder};
@@ -36,7 +36,7 @@ pub struct PreparedPlan {
     memory: Arc<BufferPool>,
     /// Those that no batch or worker holds now.
     record_buffers: Mutex<Vec<Buffer>>,
-    stripe_decoders: Mutex<Vec<(StripeDecoder, Unstuffer)>>,
+    stripe_decoders: Mutex<Vec<(StripeDecoder, BandScratch)>>,
 }
 
 impl PreparedPlan {
@@ -176,11 +176,19 @@ impl Run<'_> {
         self.spread(tasks.collect(), |(picture, set, rows), times| {
             let clock = StageClock::start(self.profiling, times);
             let reused = lock(stripe_decoders).pop();
-            let (mut decoder, mut unstuffer) = match reused {
+            let (mut decoder, mut scratch) = match reused {
                 Some(reused) => reused,
-                None => (StripeDecoder::new(memory, plan)?, Unstuffer::default()),
+                None => (StripeDecoder::new(memory, plan)?, BandScratch::default()),
             };
-            let mut context = Context { level: workers.level, plan, order, picture, unstuffer: &mut unstuffer, clock };
+            let mut context = Context {
+                level: workers.level,
+                plan,
+                order,
+                picture,
+                scratch: &mut scratch,
+                clock,
+                destination: [std::ptr::null(); 4],
+            };
             let run = match plan.wavelet {
                 Wavelet::Reversible => StripeDecoder::run::<Inverse53>,
                 Wavelet::Irreversible => StripeDecoder::run::<Inverse97>,
@@ -188,7 +196,7 @@ impl Run<'_> {
             // SAFETY: the sets share no plane, and a set's stripes divide the rows of its planes.
             unsafe { run(&mut decoder, &mut context, set, rows) }?;
             context.clock.lap(Stage::HtEncode);
-            lock(stripe_decoders).push((decoder, unstuffer));
+            lock(stripe_decoders).push((decoder, scratch));
             Ok(())
         })
     }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch};
 
-use super::blocks::{BlockOrder, BlockRecords, Unstuffer};
-use super::filter::InverseFilter;
-use super::output::{ComponentSet, SampleRows};
+use super::blocks::{BandScratch, BlockOrder, BlockRecords};
+use super::filter::{InverseFilter, Rounding};
+use super::output::{self, ComponentSet, MARGIN, SampleRow, TileSpan};
 use super::synthesis::Synthesis;
 use crate::codec::MAX_COMPONENTS;
 use crate::codec::decode::{CodedPicture, DecodePlan};
-use crate::cpu::buffers::BufferPool;
+use crate::cpu::buffers::{Buffer, BufferPool};
 use crate::cpu::stage_clock::StageClock;
 use crate::error::Error;
 use crate::metrics::Stage;
@@ -35,21 +35,30 @@ pub struct Context<'a> {
     pub plan: &'a DecodePlan,
     pub order: &'a BlockOrder,
     pub picture: &'a ScannedPicture<'a>,
-    pub unstuffer: &'a mut Unstuffer,
+    pub scratch: &'a mut BandScratch,
     pub clock: StageClock<'a>,
+    /// Where the next four rows of the picture will go.
+    pub destination: [*const u8; 4],
 }
 
 /// The working memory of one stripe at a time.
 pub struct StripeDecoder {
     /// For each coded component of a set.
     components: Vec<Synthesis>,
-    samples: SampleRows,
+    /// A [`SampleRow`] for each component whose wavelet yields none.
+    samples: Buffer,
+    pitch: usize,
+    /// For each component, the columns of the picture that the tile has.
+    columns: [Range<usize>; MAX_COMPONENTS],
 }
 
 impl StripeDecoder {
     pub fn new(memory: &Arc<BufferPool>, plan: &DecodePlan) -> Result<StripeDecoder, Error> {
-        let components = plan.components.iter().map(|_| Synthesis::new(memory, plan.levels));
-        Ok(StripeDecoder { components: components.collect::<Result<_, _>>()?, samples: SampleRows::new(memory, plan)? })
+        let components =
+            plan.components.iter().map(|_| Synthesis::new(memory, plan.levels)).collect::<Result<_, _>>()?;
+        let pitch = (plan.size.width as usize).next_multiple_of(MARGIN) + 3 * MARGIN;
+        let samples = memory.take(MAX_COMPONENTS * pitch * size_of::<u16>())?;
+        Ok(StripeDecoder { components, samples, pitch, columns: Default::default() })
     }
 
     /// Writes `rows` of the set's planes.
@@ -64,71 +73,96 @@ impl StripeDecoder {
         rows: Range<usize>,
     ) -> Result<(), Error> {
         let Context { plan, picture, level, .. } = *context;
-        // Alpha that the codestream lacks has the shape of the first component.
-        let shape_of = |component: usize| if component < plan.components.len() { component } else { 0 };
-        let leader = shape_of(set.components[0]);
+        let leader = shape_of(plan, set.components[0]);
         let (top, tiles_across) = (plan.components[leader].y0, plan.parameters.image.tile_grid().width as usize);
-        for (tiles, first_tile) in plan.tiles.chunks(tiles_across).zip((0..).step_by(tiles_across)) {
-            let area = tiles[0].components[leader];
+        for first_tile in (0..plan.tiles.len()).step_by(tiles_across) {
+            let area = plan.tiles[first_tile].components[leader];
             let rows = rows.start.max((area.y0 - top) as usize)..rows.end.min((area.y1 - top) as usize);
-            let mut written = [0; MAX_COMPONENTS];
-            for (tile, index) in tiles.iter().zip(first_tile..).take_while(|_| !rows.is_empty()) {
-                for (own, &component) in set.components.iter().enumerate() {
-                    let (area, left) = (tile.components[shape_of(component)], plan.components[shape_of(component)].x0);
-                    self.samples.columns[component] = (area.x0 - left) as usize..(area.x1 - left) as usize;
-                    if component < plan.components.len() {
-                        self.components[own].start::<F>(
-                            context,
-                            index,
-                            component,
-                            i64::from(top) + rows.start as i64,
-                        )?;
-                    } else {
-                        self.samples.set_opaque(plan, component);
-                    }
-                }
-                let mut extents: [(Range<usize>, usize); MAX_COMPONENTS] = Default::default();
-                for (extent, packer) in extents.iter_mut().zip(&set.packers) {
-                    *extent = (self.samples.groups(packer), plan.format.plane_extent(packer.plane, plan.size).0);
+            let mut spans: [TileSpan; MAX_COMPONENTS] = Default::default();
+            for tile in (first_tile..first_tile + tiles_across).take_while(|_| !rows.is_empty()) {
+                self.start_tile::<F>(context, set, tile, i64::from(top) + rows.start as i64)?;
+                for (span, packer) in spans.iter_mut().zip(&set.packers) {
+                    *span = span.next(packer, &self.columns, plan.format.plane_extent(packer.plane, plan.size).0);
                 }
                 for y in rows.clone() {
-                    self.read_samples::<F>(context, set, i64::from(top) + y as i64)?;
-                    for ((packer, (groups, row_bytes)), &written) in set.packers.iter().zip(&extents).zip(&written) {
-                        // SAFETY: `HostPlanes` promises rows of this length, and the caller that this one is ours alone.
-                        let row =
-                            unsafe { std::slice::from_raw_parts_mut(picture.planes.row(packer.plane, y), *row_bytes) };
-                        self.samples.pack(level, packer, groups, written, row);
+                    let start = |plane: usize, span: &TileSpan, y: usize| {
+                        picture.planes.row(plane, y).wrapping_add(span.bytes.start)
+                    };
+                    context.destination =
+                        [0, 1, 2, 3].map(|i| start(set.packers[0].plane, &spans[0], y + i).cast_const());
+                    let samples = self.sample_rows::<F>(context, set, i64::from(top) + y as i64)?;
+                    for (packer, span) in set.packers.iter().zip(&spans) {
+                        // SAFETY: the span lies inside the row that `HostPlanes` promises, and the caller gives us that row.
+                        let out =
+                            unsafe { std::slice::from_raw_parts_mut(start(packer.plane, span, y), span.bytes.len()) };
+                        span.pack(level, packer, &samples, out);
                     }
                     context.clock.profile(Stage::Deinterleave);
                 }
-                written = extents.map(|(groups, _)| groups.end);
             }
         }
         Ok(())
     }
 
-    fn read_samples<F: InverseFilter>(
+    fn start_tile<F: InverseFilter>(
+        &mut self,
+        context: &Context,
+        set: &ComponentSet,
+        tile: usize,
+        first_row: i64,
+    ) -> Result<(), Error> {
+        let plan = context.plan;
+        for (own, &component) in set.components.iter().enumerate() {
+            let shape = shape_of(plan, component);
+            let (area, left) = (plan.tiles[tile].components[shape], plan.components[shape].x0);
+            self.columns[component] = (area.x0 - left) as usize..(area.x1 - left) as usize;
+            if component < plan.components.len() {
+                self.components[own].start::<F>(context, tile, component, first_row)?;
+            } else {
+                let opaque = u16::MAX >> (16 - plan.format.stored_depth(&plan.format.components[component]));
+                self.samples.view_mut()[component * self.pitch + MARGIN..][..area.width() as usize].fill(opaque);
+            }
+        }
+        Ok(())
+    }
+
+    /// Row `y` of the set's components, by their indices in the format.
+    fn sample_rows<F: InverseFilter>(
         &mut self,
         context: &mut Context,
         set: &ComponentSet,
         y: i64,
-    ) -> Result<(), Error> {
-        let (plan, samples) = (context.plan, &mut self.samples);
-        let (mut readers, mut components) = (&mut self.components[..], &set.components[..]);
-        if plan.has_colour_transform && components[0] == 0 {
-            let Some(([a, b, c], rest)) = readers.split_first_chunk_mut() else {
-                unreachable!("the plan has checked this")
-            };
-            let rows = [a.row::<F>(context, y)?, b.row::<F>(context, y)?, c.row::<F>(context, y)?];
-            dispatch!(context.level, simd => samples.set::<_, F, 3>(simd, plan, 0, rows));
-            context.clock.profile(Stage::Mct);
-            (readers, components) = (rest, &components[3..]);
+    ) -> Result<[SampleRow<'_>; MAX_COMPONENTS], Error> {
+        let (plan, level, mut own) =
+            (context.plan, context.level, self.samples.view_mut().chunks_exact_mut(self.pitch));
+        let mut out: [SampleRow; MAX_COMPONENTS] = std::array::from_fn(|_| own.next().unwrap_or_default());
+        let coded = set.components.iter().take_while(|&&component| component < plan.components.len());
+        let mut colours: [&[u32]; 3] = Default::default();
+        for (&component, synthesis) in coded.zip(&mut self.components) {
+            let (rows, count) = (synthesis.rows::<F>(context, y)?, self.columns[component].len());
+            if Synthesis::rounds(plan, component) {
+                out[component] = rows.narrow_samples(y);
+            } else if !plan.has_colour_transform || component == 3 {
+                let (rounding, out) = (Rounding::new(plan, component), &mut out[component..]);
+                dispatch!(level, simd => output::round::<_, F, 1>(simd, rounding, [rows.samples(y)], count, out));
+                context.clock.profile(Stage::Deinterleave);
+            } else {
+                colours[component] = rows.samples(y);
+                if component == 2 {
+                    dispatch!(level, simd => output::round::<_, F, 3>(simd, Rounding::new(plan, 0), colours, count, &mut out));
+                    context.clock.profile(Stage::Mct);
+                }
+            }
         }
-        for (reader, &component) in readers.iter_mut().zip(components).filter(|(_, c)| **c < plan.components.len()) {
-            let row = reader.row::<F>(context, y)?;
-            dispatch!(context.level, simd => samples.set::<_, F, 1>(simd, plan, component, [row]));
-            context.clock.profile(Stage::Deinterleave);
+        for &component in &set.components {
+            out[component][..MARGIN].fill(0);
+            out[component][MARGIN + self.columns[component].len()..][..MARGIN].fill(0);
         }
-        Ok(())
+        Ok(out)
     }
+}
+
+/// Alpha that the codestream lacks has the shape of the first component.
+fn shape_of(plan: &DecodePlan, component: usize) -> usize {
+    if component < plan.components.len() { component } else { 0 }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use fearless_simd::dispatch;
 
 use super::blocks::BandReader;
-use super::filter::InverseFilter;
+use super::filter::{InverseFilter, Rounding};
 use super::lifting::{Edges, Lifting, Neighbours};
 use super::rows::{MARGIN, Rows};
 use super::stripe::Context;
+use crate::codec::decode::DecodePlan;
 use crate::codec::decode::arithmetic::band_gain;
 use crate::codec::geometry::{Band, Orientation, Rect};
 use crate::cpu::buffers::{Buffer, BufferPool};
@@ -33,6 +34,7 @@ struct WaveletLevel {
     first_column: i64,
     columns: usize,
     gain: f32,
+    rounding: Option<Rounding>,
 }
 
 impl Synthesis {
@@ -40,7 +42,16 @@ impl Synthesis {
         let band = || BandReader::new(memory);
         let level = |_| {
             let (bands, rows, memory) = ([band()?, band()?, band()?], Rows::new(memory)?, memory.take(0)?);
-            Ok(WaveletLevel { bands, rows, memory, next_row: 0, first_column: 0, columns: 0, gain: 0.0 })
+            Ok(WaveletLevel {
+                bands,
+                rows,
+                memory,
+                next_row: 0,
+                first_column: 0,
+                columns: 0,
+                gain: 0.0,
+                rounding: None,
+            })
         };
         Ok(Synthesis { levels: (0..levels).map(level).collect::<Result<_, Error>>()?, lowest: band()? })
     }
@@ -61,6 +72,7 @@ impl Synthesis {
             own.start::<F>(area.reduced(level - 1), first_row)?;
             // The coded LL band has its gain in its step.
             own.gain = if level == plan.levels { 1.0 } else { band_gain(own.rows.area.size(), Orientation::LL) };
+            own.rounding = (level == 1 && Self::rounds(plan, component)).then(|| Rounding::new(plan, component));
             first_row = own.next_row;
             for (reader, &orientation) in own.bands.iter_mut().zip(&Orientation::ALL[1..]) {
                 start_band(reader, Band { level, orientation }, first_row)?;
@@ -69,9 +81,14 @@ impl Synthesis {
         start_band(&mut self.lowest, Band { level: plan.levels, orientation: Orientation::LL }, first_row)
     }
 
-    /// Row `y`, with a margin behind it. Rows are asked for from the top down.
-    pub fn row<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<&[u32], Error> {
-        Ok(advance::<F>(&mut self.levels, &mut self.lowest, context, y)?.samples(y))
+    /// Whether the last level rounds its results to samples of 16 bits, which saves a pass over them.
+    pub fn rounds(plan: &DecodePlan, component: usize) -> bool {
+        plan.levels > 0 && !(plan.has_colour_transform && component < 3)
+    }
+
+    /// The rows, with `y` among them. They are asked for from the top down.
+    pub fn rows<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<&mut Rows, Error> {
+        advance::<F>(&mut self.levels, &mut self.lowest, context, y)
     }
 }
 
@@ -116,7 +133,8 @@ impl WaveletLevel {
         let [[first, third], [second, fourth]] = [(low, &mut hl.rows), (&mut lh.rows, &mut hh.rows)]
             .map(|(lows, highs)| extended::<F>(lows, highs, area, y, self.first_column));
         let (input, memory, out) = ([first, second, third, fourth], self.memory.view_mut(), self.rows.four_mut());
-        let lifting = Lifting { input, gain: self.gain, count: self.columns, memory, out };
+        let (gain, count, rounding, destination) = (self.gain, self.columns, self.rounding, context.destination);
+        let lifting = Lifting { input, gain, count, memory, out, rounding, destination };
         if edges == Edges::NONE {
             dispatch!(context.level, simd => lifting.run::<_, F>(simd, Edges::NONE));
         } else {

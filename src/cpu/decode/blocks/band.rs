@@ -4,51 +4,67 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bytemuck::Zeroable;
 use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
 
-use super::magsgn::{self, Cursor, LANES, Row, STREAM_MARGIN};
-use super::unstuff::{FILL_BYTES, OUTPUT_MARGIN, Stream};
+use super::magsgn::{BlockStream, LANES, Located, Row, STREAM_MARGIN, Significant, Strip};
+use super::unstuff::{FILL_BYTES, OUTPUT_MARGIN, Stream, Unstuffer};
 use crate::codec::geometry::Rect;
 use crate::cpu::buffers::{Buffer, BufferPool};
 use crate::cpu::decode::filter::{Dequantiser, InverseFilter};
 use crate::cpu::decode::rows::Rows;
 use crate::cpu::decode::stripe::Context;
-use crate::cpu::simd::store;
+use crate::cpu::simd::vector_bytes;
 use crate::error::Error;
 
-enum Span {
-    Coded {
-        block: usize,
-        cursor: Cursor,
-    },
-    /// The indices of columns whose blocks are absent or faulty.
-    Zeros(Range<usize>),
+/// The working memory that all bands of a stripe use in turn.
+#[derive(Default)]
+pub struct BandScratch {
+    unstuffer: Unstuffer,
+    located: Vec<Located>,
 }
 
 pub struct BandReader {
     pub rows: Rows,
     /// The blocks that are not yet begun, in `BlockOrder::by_position`.
-    blocks: Range<usize>,
+    waiting: Range<usize>,
     /// The rows that are left of the row of blocks.
     remaining: Range<u32>,
-    /// From left to right.
-    spans: Vec<Span>,
+    blocks: Vec<BlockStream>,
+    strips: Vec<Strip>,
+    significant: Vec<Significant>,
+    /// The rows of quads that are done of the row of blocks.
+    quad_rows: usize,
     streams: Buffer,
+    /// Two arrays of `above_words`.
     above: Buffer,
+    above_words: usize,
 }
 
 impl BandReader {
     pub fn new(memory: &Arc<BufferPool>) -> Result<BandReader, Error> {
         let (rows, streams, above) = (Rows::new(memory)?, memory.take(0)?, memory.take(0)?);
-        Ok(BandReader { rows, blocks: 0..0, remaining: 0..0, spans: Vec::new(), streams, above })
+        let (waiting, remaining, blocks, strips, significant) = Default::default();
+        Ok(BandReader {
+            rows,
+            waiting,
+            remaining,
+            blocks,
+            strips,
+            significant,
+            quad_rows: 0,
+            streams,
+            above,
+            above_words: 0,
+        })
     }
 
     /// No row above `first_row` will be asked for.
     pub fn start(&mut self, context: &Context, area: Rect, blocks: Range<usize>, first_row: i64) -> Result<(), Error> {
         let own = &context.order.by_position[blocks.clone()];
         let area_of = |&index: &u32| context.plan.blocks[index as usize].area;
-        self.blocks = blocks.start + own.partition_point(|index| i64::from(area_of(index).y1) <= first_row)..blocks.end;
+        self.waiting =
+            blocks.start + own.partition_point(|index| i64::from(area_of(index).y1) <= first_row)..blocks.end;
         self.remaining = 0..0;
         // Readers take an even row and the next, so two rows are enough unless a quad starts at an odd one.
         let is_aligned = own.first().map(area_of).is_none_or(|first| first.y0 % 2 == 0 && first.height() > 1);
@@ -57,88 +73,91 @@ impl BandReader {
 
     /// Decodes as far as row `y`, or to the end.
     pub fn advance<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<(), Error> {
-        while i64::from(self.remaining.start) <= y && !(self.remaining.is_empty() && self.blocks.is_empty()) {
+        while i64::from(self.remaining.start) <= y && !(self.remaining.is_empty() && self.waiting.is_empty()) {
             if self.remaining.is_empty() {
                 self.begin_blocks(context)?;
-                continue;
+            } else {
+                self.decode_row::<F>(context);
             }
-            dispatch!(context.level, simd => self.decode_row::<_, F>(simd, context));
-            self.remaining.start += self.remaining.len().min(2) as u32;
         }
         Ok(())
     }
 
     fn begin_blocks(&mut self, context: &mut Context) -> Result<(), Error> {
-        let Context { plan, picture, .. } = *context;
-        let waiting = &context.order.by_position[self.blocks.clone()];
-        let first = plan.blocks[waiting[0] as usize].area;
-        let row =
-            waiting.iter().map(|&index| index as usize).take_while(|&index| plan.blocks[index].area.y0 == first.y0);
-        let stream_bytes: usize =
-            row.clone().map(|index| picture.records[index].magsgn_bytes as usize + FILL_BYTES).sum();
-        self.streams.reserve(stream_bytes + OUTPUT_MARGIN + STREAM_MARGIN)?;
-        self.spans.clear();
-        let (mut stream, mut above) = (0, 0);
+        let Context { level, plan, picture, .. } = *context;
+        let waiting = context.order.by_position[self.waiting.clone()].iter().map(|&index| index as usize);
+        let first = plan.blocks[context.order.by_position[self.waiting.start] as usize].area;
+        let row = waiting.take_while(|&index| plan.blocks[index].area.y0 == first.y0);
+        let stream_bytes = row.clone().map(|index| usize::from(picture.records[index].magsgn_bytes) + FILL_BYTES);
+        self.streams.reserve(stream_bytes.sum::<usize>() + OUTPUT_MARGIN + STREAM_MARGIN)?;
+        self.blocks.clear();
+        self.strips.clear();
+        let lanes = vector_bytes(level) / size_of::<u32>();
+        let (mut stream, mut above) = (0, LANES);
         for index in row {
             let (area, coded, records) =
                 (plan.blocks[index].area, &picture.coded.blocks[index], &picture.records[index]);
-            let (x, width) = (self.rows.index_of(area.x0.into()), area.width() as usize);
-            self.blocks.start += 1;
+            let (x, quads) = (self.rows.index_of(area.x0.into()), area.width().div_ceil(2) as usize);
+            let columns = (0..quads).step_by(lanes).map(|quad| (quad, (x + 2 * quad) as u32));
+            self.waiting.start += 1;
             if coded.passes == 0 || picture.is_zeroed[index] {
-                match self.spans.last_mut() {
-                    Some(Span::Zeros(columns)) => columns.end += width,
-                    _ => self.spans.push(Span::Zeros(x..x + width)),
-                }
+                self.strips.extend(columns.map(|(_, x)| Strip { x, ..Strip::default() }));
                 continue;
             }
+            let is_refined = coded.passes > 1;
+            self.strips.extend(columns.map(|(quad, x)| Strip {
+                record: records.start + quad,
+                record_stride: records.stride,
+                refinement_offset: if is_refined { records.refinement_offset } else { 0 },
+                quads: lanes.min(quads - quad) as u8,
+                max_bound: coded.max_exponent,
+                has_magref: coded.passes == 3,
+                block: self.blocks.len() as u32,
+                x,
+                above: (above + quad) as u32,
+                dequantiser: Dequantiser::new(coded.lowest_plane - u8::from(is_refined), coded.step),
+            }));
             let bytes = &picture.coded.bytes[coded.offset as usize..][..records.magsgn_bytes.into()];
             let bits =
-                context.unstuffer.run(context.level, Stream::MagSgn, bytes, &mut self.streams.as_mut()[stream..]);
-            let cursor = Cursor {
-                x,
-                quads: width.div_ceil(2),
-                record: records.start,
-                record_stride: records.stride.into(),
-                refinement_offset: records.refinement_offset.into(),
+                context.scratch.unstuffer.run(level, Stream::MagSgn, bytes, &mut self.streams.as_mut()[stream..]);
+            self.blocks.push(BlockStream {
+                index,
                 bit: 8 * stream,
-                last_bit: 8 * stream + bits + 8,
-                above,
-                max_bound: coded.max_exponent.into(),
-                passes: coded.passes,
-                dequantiser: Dequantiser::new(coded.lowest_plane - u8::from(coded.passes > 1), coded.step),
-            };
-            (stream, above) = (stream + bytes.len() + FILL_BYTES, above + magsgn::above_words(cursor.quads));
-            self.spans.push(Span::Coded { block: index, cursor });
+                too_far: 8 * stream + bits + 9,
+                exceeds_bound: false,
+            });
+            (stream, above) = (stream + bytes.len() + FILL_BYTES, above + quads.next_multiple_of(lanes) + lanes);
         }
-        self.above.reserve(above * size_of::<u32>())?;
-        self.above.view_mut()[..above].fill(0u32);
-        self.remaining = first.y0..first.y1;
+        // The output still holds rows of the blocks above.
+        self.significant.clear();
+        self.significant.resize(self.strips.len().div_ceil(64), [u64::MAX; 3]);
+        self.above.reserve(2 * above * size_of::<u32>())?;
+        self.above.view_mut()[..2 * above].fill(0u32);
+        let located = &mut context.scratch.located;
+        located.resize(located.len().max(self.strips.len()), Located::zeroed());
+        (self.above_words, self.remaining, self.quad_rows) = (above, first.y0..first.y1, 0);
         Ok(())
     }
 
-    #[inline(always)]
-    fn decode_row<S: Simd, F: InverseFilter>(&mut self, simd: S, context: &Context) {
-        let (picture, out) = (context.picture, self.rows.pair_mut(self.remaining.start.into()));
-        let mut row = Row { records: picture.words, streams: self.streams.view(), above: self.above.view_mut(), out };
-        for span in &mut self.spans {
-            match span {
-                Span::Zeros(columns) => {
-                    for out in &mut row.out {
-                        for at in columns.clone().step_by(LANES) {
-                            store(fearless_simd::u32x16::splat(simd, 0), out, at);
-                        }
-                    }
-                }
-                Span::Coded { block, cursor } => {
-                    let is_sound = match cursor.passes {
-                        1 => row.decode::<S, F, false>(simd, cursor),
-                        _ => row.decode::<S, F, true>(simd, cursor),
-                    };
-                    if !is_sound {
-                        picture.records[*block].is_faulty.store(true, Ordering::Relaxed);
-                    }
-                }
-            }
+    fn decode_row<F: InverseFilter>(&mut self, context: &mut Context) {
+        let row = Row {
+            records: context.picture.words,
+            streams: self.streams.view(),
+            blocks: &mut self.blocks,
+            index: self.quad_rows,
+            strips: &self.strips,
+            significant: &mut self.significant,
+            located: &mut context.scratch.located,
+            above: self.above.view_mut().split_at_mut(self.above_words).into(),
+            out: self.rows.pair_mut(self.remaining.start.into()),
+        };
+        dispatch!(context.level, simd => row.decode::<_, F>(simd));
+        self.quad_rows += 1;
+        self.remaining.start += self.remaining.len().min(2) as u32;
+        // Some stripe decodes all of a block's rows, so its faults show by the last.
+        let finished = if self.remaining.is_empty() { &self.blocks[..] } else { &[] };
+        for block in finished.iter().filter(|block| block.exceeds_bound || block.bit == block.too_far) {
+            context.picture.records[block.index].is_faulty.store(true, Ordering::Relaxed);
         }
     }
 }

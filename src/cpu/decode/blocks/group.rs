@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 use super::grid::{Grid, Lanes, MAX_QUADS, QUADS_PER_CHUNK, size_in_quads};
@@ -14,6 +13,7 @@ use super::unstuff::{Stream, Unstuffer};
 use super::vlc;
 use crate::codec::decode::{CodedBlock, CodedPicture, DecodePlan};
 use crate::codec::geometry::Size;
+use crate::cpu::simd::vector_bytes;
 
 const MAX_SUFFIX_BYTES: u16 = 4079;
 
@@ -69,7 +69,7 @@ pub struct Groups {
 impl Groups {
     /// `by_size` lists the plan's blocks so that those of one size are together.
     pub fn new(level: Level, plan: &DecodePlan, by_size: &[u32], picture: &CodedPicture) -> Groups {
-        let lanes = dispatch!(level, simd => lane_count(simd));
+        let lanes = vector_bytes(level);
         let mut blocks: Vec<_> = picture.blocks.iter().map(|_| BlockRecords::default()).collect();
         let (mut members, mut groups) = (Vec::with_capacity(by_size.len()), Vec::<Group>::new());
         for has_refinement in [true, false] {
@@ -131,10 +131,6 @@ impl Groups {
             }
         });
     }
-}
-
-fn lane_count<S: Simd>(_: S) -> usize {
-    S::u8s::LEN
 }
 
 /// The cleanup segment and the refinement segment.

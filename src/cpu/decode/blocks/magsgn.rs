@@ -1,10 +1,16 @@
-//! The MagSgn stream of the cleanup pass, for one row of a block's quads, with a quad in each 32-bit lane.
+//! The MagSgn streams of a row of blocks, for one row of quads, with a quad in each 32-bit lane.
+//!
+//! From the row above to a coefficient is a long chain of dependent operations. So the work is cut into passes over the
+//! whole row, whose short steps overlap.
 
+use std::hint::black_box;
+
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 
 use super::vlc::PREDICTS;
 use crate::cpu::decode::filter::{Dequantiser, InverseFilter};
-use crate::cpu::simd::{VECTOR_BYTES, left_neighbours, load, prefix_sums, store, unrolled, words_at_bits};
+use crate::cpu::simd::{VECTOR_BYTES, load, pick_bytes_or_zero, prefix_sums, store, unrolled, words_at_bits};
 use crate::prefetch::prefetch;
 
 /// The most lanes that a vector of quads has.
@@ -13,93 +19,225 @@ pub const LANES: usize = VECTOR_BYTES / 4;
 pub const STREAM_MARGIN: usize = 4 * VECTOR_BYTES + 16;
 /// Up to this bound a column of a quad fits a word, and a vector of quads two vectors of the stream.
 const MAX_NARROW_BOUND: u32 = 16;
+const PREFETCH_ROWS: usize = 3;
+/// In each byte of a word, the bits of a record that hold that sample's state, and the lower of them.
+const STATES: u32 = 0xC030_0C03;
+const STATE_ONE: u32 = 0x4010_0401;
 
-/// A block's progress through its rows. Positions are in the memories of [`Row`].
-#[derive(Clone, Copy)]
-pub struct Cursor {
-    /// The index of the block's first column in the output.
-    pub x: usize,
-    pub quads: usize,
-    pub record: usize,
-    pub record_stride: usize,
-    pub refinement_offset: usize,
-    /// The next bit of the stream, and the last value that this may take.
+/// A coded block's progress through its stream.
+pub struct BlockStream {
+    /// In the plan.
+    pub index: usize,
+    /// The next bit. It stops at `too_far`, which is a fault.
     pub bit: usize,
-    pub last_bit: usize,
-    /// The start of [`above_words`] words, which are zeros before the first row.
-    pub above: usize,
-    pub max_bound: u32,
-    pub passes: u8,
+    pub too_far: usize,
+    pub exceeds_bound: bool,
+}
+
+/// The columns of a block that one vector of quads covers. All but `x` is 0 where the block is absent or faulty.
+#[derive(Clone, Copy, Default)]
+pub struct Strip {
+    /// Of the top left quad.
+    pub record: usize,
+    pub record_stride: u16,
+    /// From a record to its refinement, if the block has any.
+    pub refinement_offset: u16,
+    pub quads: u8,
+    pub max_bound: u8,
+    pub has_magref: bool,
+    /// In [`Row::blocks`].
+    pub block: u32,
+    /// The index of the first column in the output.
+    pub x: u32,
+    /// The index of the first quad in [`Row::above`].
+    pub above: u32,
     pub dequantiser: Dequantiser,
 }
 
-/// What a block of this many quads across keeps of the row above.
-pub fn above_words(quads: usize) -> usize {
-    2 * quads.next_multiple_of(LANES) + LANES
+/// Which of 64 strips have significant samples: in this row of quads, and in the two before.
+pub type Significant = [u64; 3];
+
+/// A strip's row with significant samples, between two passes.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Located {
+    /// A byte for each sample: its state, in the bits that it has in the record.
+    states: [u8; VECTOR_BYTES],
+    /// A byte for each sample: the bits that it has in the stream.
+    lengths: [u8; VECTOR_BYTES],
+    /// Each quad's first bit, counted from `byte`.
+    starts: [u32; LANES],
+    byte: u64,
+    strip: u32,
+    is_wide: u32,
+    padding: [u32; LANES - 4],
 }
 
 pub struct Row<'a> {
+    /// Of quads, from the top of the blocks.
+    pub index: usize,
     pub records: &'a [u16],
     pub streams: &'a [u8],
-    pub above: &'a mut [u32],
-    /// The top and the bottom row of coefficients. Up to two vectors to the right of a block are overwritten.
+    pub blocks: &'a mut [BlockStream],
+    /// From left to right.
+    pub strips: &'a [Strip],
+    pub significant: &'a mut [Significant],
+    /// Room for all strips.
+    pub located: &'a mut [Located],
+    /// The values of each quad's bottom left and bottom right sample. Zeros lie between blocks.
+    pub above: [&'a mut [u32]; 2],
+    /// The top and the bottom row of coefficients. A strip writes zeros beyond the end of its block.
     pub out: [&'a mut [u32]; 2],
 }
 
 impl Row<'_> {
-    /// Returns false if the block has a fault.
     #[inline(always)]
-    pub fn decode<S: Simd, F: InverseFilter, const REFINED: bool>(&mut self, simd: S, cursor: &mut Cursor) -> bool {
-        let Cursor { x, quads, record, mut bit, last_bit, max_bound, dequantiser, .. } = *cursor;
-        let (lanes, padded) = (S::u32s::LEN, quads.next_multiple_of(LANES));
-        // For each quad: the OR of the three values from its left neighbour's on, and its own left value.
-        let (near, lefts) = self.above[cursor.above..][..above_words(quads)].split_at_mut(padded);
-        let (mut previous, mut is_sound) = (S::u32s::splat(simd, 0), true);
-        prefetch(self.records.as_ptr().wrapping_add(record + 2 * cursor.record_stride).cast());
-        for at in (0..quads).step_by(lanes) {
-            let is_inside = S::u32s::from_fn(simd, |lane| lane as u32).simd_lt((quads - at) as u32);
-            let records = is_inside.select(load_words(simd, self.records, record + at), S::u32s::splat(simd, 0));
-            let above = load::<S, S::u32s>(simd, near, at) | load::<S, S::u32s>(simd, lefts, at + 1);
-            let mut bounds = bounds::<S>(records, above);
-            let is_wide = bounds.simd_gt(max_bound.min(MAX_NARROW_BOUND)).any_true();
-            if is_wide {
-                is_sound &= bounds.simd_le(max_bound).all_true();
-                bounds = bounds.min(max_bound);
-            }
-            let quads = Quads::new(simd, records, bounds);
-            let (values, bits) = quads.read(simd, self.streams, bit, is_wide);
-            bit = (bit + bits).min(last_bit + 1);
-            store(values[1] | values[3] | left_neighbours(previous, values[3]), near, at);
-            store(values[1], lefts, at);
-            previous = values[3];
+    pub fn decode<S: Simd, F: InverseFilter>(mut self, simd: S) {
+        self.find_significant(simd);
+        let count = self.locate(simd);
+        self.clear(simd);
+        self.read::<S, F>(simd, count);
+    }
 
-            let refinement =
-                if REFINED { load_words(simd, self.records, record + cursor.refinement_offset + at) } else { records };
-            let coefficients = unrolled!(j => {
-                let (value, three) = (values[j], byte_of(simd, quads.significant & 0x0303_0303, j));
-                let (mut halves, mut sign) = ((value & !1) + three, value);
-                if REFINED {
-                    let (bit, has_magref) = (refinement >> j as u32 & 1, u32::from(cursor.passes == 3));
-                    halves = three.simd_eq(0).select(bit + bit + bit, ((halves + bit) << 1) - has_magref);
-                    sign |= refinement >> (8 + j as u32);
+    #[inline(always)]
+    fn find_significant<S: Simd>(&mut self, simd: S) {
+        for (strips, [now, before, earlier]) in self.strips.chunks(64).zip(&mut *self.significant) {
+            let mut found = 0;
+            for strip in strips.iter().rev() {
+                let at = strip.record + self.index * usize::from(strip.record_stride);
+                let mut words = load_words(simd, self.records, at, strip.quads);
+                prefetch(
+                    self.records.as_ptr().wrapping_add(at + PREFETCH_ROWS * usize::from(strip.record_stride)).cast(),
+                );
+                if strip.refinement_offset > 0 {
+                    words |= load_words(simd, self.records, at + usize::from(strip.refinement_offset), strip.quads);
                 }
-                F::dequantise::<S>(halves, sign, dequantiser)
-            });
-            for (y, out) in self.out.iter_mut().enumerate() {
-                let (left, right) = coefficients[y].interleave(coefficients[y + 2]);
-                let out = &mut out[x + 2 * at..][..2 * lanes];
-                store(left, out, 0);
-                store(right, out, lanes);
+                found = 2 * found + u64::from(words.simd_ne(0).any_true());
+            }
+            (*now, *before, *earlier) = (found, *now, *before);
+        }
+    }
+
+    /// Finds where each sample's bits lie, and returns the count of strips with any.
+    #[inline(always)]
+    fn locate<S: Simd>(&mut self, simd: S) -> usize {
+        let mut count = 0;
+        for word in 0..self.significant.len() {
+            for index in set_bits(self.significant[word][0]) {
+                self.locate_strip(simd, 64 * word + index, count);
+                count += 1;
             }
         }
-        (cursor.bit, cursor.record) = (bit, record + cursor.record_stride);
-        is_sound && bit <= last_bit
+        count
+    }
+
+    #[inline(always)]
+    fn locate_strip<S: Simd>(&mut self, simd: S, index: usize, count: usize) {
+        let (lanes, strip, located) = (S::u32s::LEN, &self.strips[index], &mut self.located[count]);
+        let (block, at) = (&mut self.blocks[strip.block as usize], strip.above as usize);
+        let (lefts, rights) = (&self.above[0][at..at + lanes + 1], &self.above[1][at - 1..at + lanes]);
+        let above = unrolled!(i => load::<S, S::u32s>(simd, lefts, i) | load::<S, S::u32s>(simd, rights, i); 0, 1);
+        let at = strip.record + self.index * usize::from(strip.record_stride);
+        let (records, max_bound) = (load_words(simd, self.records, at, strip.quads), u32::from(strip.max_bound));
+        let mut bounds = bounds::<S>(records, above[0] | above[1]);
+        (located.strip, located.is_wide) = (index as u32, 0);
+        if bounds.simd_gt(max_bound.min(MAX_NARROW_BOUND)).any_true() {
+            block.exceeds_bound |= bounds.simd_gt(max_bound).any_true();
+            (bounds, located.is_wide) = (bounds.min(max_bound), 1);
+        }
+        let states = low_byte_repeated(simd, records) & S::u32s::splat(simd, STATES).to_bytes();
+        let (known, bounds) =
+            (states.simd_gt(S::u32s::splat(simd, STATE_ONE).to_bytes()), low_byte_repeated(simd, bounds));
+        let lengths = states.simd_ne(0).select(known.select(bounds - 1, bounds), S::u8s::splat(simd, 0));
+        let totals = lengths.pairwise_widening_add().pairwise_widening_add();
+        let (ends, first) = (prefix_sums(simd, totals), block.bit);
+        store(states, &mut located.states, 0);
+        store(lengths, &mut located.lengths, 0);
+        store(ends - totals + (first % 8) as u32, &mut located.starts, 0);
+        (located.byte, block.bit) = ((first / 8) as u64, block.too_far.min(first + ends[lanes - 1] as usize));
+    }
+
+    /// Zeros stay in the output, whose ring holds up to two rows of quads, so most empty strips need no writing.
+    #[inline(always)]
+    fn clear<S: Simd>(&mut self, simd: S) {
+        let zero = S::u32s::splat(simd, 0);
+        for (strips, &[now, before, earlier]) in self.strips.chunks(64).zip(&*self.significant) {
+            for strip in set_bits(!now & (before | earlier)).map_while(|index| strips.get(index)) {
+                write::<S>(strip, [zero; 4], &mut self.out, [zero; 2], &mut self.above);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read<S: Simd, F: InverseFilter>(&mut self, simd: S, count: usize) {
+        // Hidden from the compiler, which would replace each shuffle with several shifts and masks.
+        let byte_shuffles = black_box(unrolled!(j => {
+            S::u8s::from_fn(simd, |byte| if byte % 4 == 0 { (byte % 16 + j) as u8 } else { 0x80 })
+        }));
+        let (zero, all) = (S::u8s::splat(simd, 0), black_box(S::u32s::splat(simd, u32::MAX)));
+        for located in &self.located[..count] {
+            let (strip, states) = (&self.strips[located.strip as usize], load::<S, S::u8s>(simd, &located.states, 0));
+            let has_top_bit = states.simd_eq(S::u32s::splat(simd, STATES).to_bytes());
+            let top_bits = by_sample::<S>(has_top_bit.select(S::u8s::splat(simd, 1), zero), &byte_shuffles);
+            let threes = by_sample::<S>(states.simd_ne(0).select(S::u8s::splat(simd, 3), zero), &byte_shuffles);
+            let lengths = by_sample::<S>(load(simd, &located.lengths, 0), &byte_shuffles);
+            let words = self.words(simd, located, &lengths);
+            // `2 · (μ − 1) + sign`, and 0 where the sample is not significant.
+            let values = unrolled!(j => words[j] & !(all << lengths[j]) | top_bits[j] << lengths[j]);
+            let (mut halves, mut signs) = (unrolled!(j => (values[j] & !1) + threes[j]), values);
+            if strip.refinement_offset > 0 {
+                let at =
+                    strip.record + self.index * usize::from(strip.record_stride) + usize::from(strip.refinement_offset);
+                let (refinement, has_magref) =
+                    (load_words(simd, self.records, at, strip.quads), u32::from(strip.has_magref));
+                for j in 0..4 {
+                    let bit = refinement >> j as u32 & 1;
+                    halves[j] = threes[j].simd_eq(0).select(bit + bit + bit, ((halves[j] + bit) << 1) - has_magref);
+                    signs[j] |= refinement >> (8 + j as u32);
+                }
+            }
+            let coefficients = unrolled!(j => F::dequantise::<S>(halves[j], signs[j], strip.dequantiser));
+            write::<S>(strip, coefficients, &mut self.out, [values[1], values[3]], &mut self.above);
+        }
+    }
+
+    /// For each sample, a word that starts with its bits.
+    #[inline(always)]
+    fn words<S: Simd>(&self, simd: S, located: &Located, lengths: &[S::u32s; 4]) -> [S::u32s; 4] {
+        let stream = &self.streams[located.byte as usize..][..STREAM_MARGIN];
+        let left: S::u32s = load(simd, &located.starts, 0);
+        let right = left + lengths[0] + lengths[1];
+        if located.is_wide != 0 {
+            let starts = [left, left + lengths[0], right, right + lengths[2]];
+            return unrolled!(j => gather(simd, stream, starts[j]));
+        }
+        let (left, right) = (words_at_bits(simd, stream, left), words_at_bits(simd, stream, right));
+        [left, left >> lengths[0], right, right >> lengths[2]]
     }
 }
 
 #[inline(always)]
-fn load_words<S: Simd>(simd: S, words: &[u16], at: usize) -> S::u32s {
-    load::<S, S::u16s>(simd, words, at).widen().0
+fn write<S: Simd>(
+    strip: &Strip,
+    samples: [S::u32s; 4],
+    out: &mut [&mut [u32]; 2],
+    values: [S::u32s; 2],
+    above: &mut [&mut [u32]; 2],
+) {
+    unrolled!(i => {
+        let (left, right) = samples[i].interleave(samples[i + 2]);
+        let out = &mut out[i][strip.x as usize..strip.x as usize + 2 * S::u32s::LEN];
+        store(left, out, 0);
+        store(right, out, S::u32s::LEN);
+        store(values[i], above[i], strip.above as usize);
+    }; 0, 1);
+}
+
+/// `count` words from `at` on, and zeros in the other lanes.
+#[inline(always)]
+fn load_words<S: Simd>(simd: S, words: &[u16], at: usize, count: u8) -> S::u32s {
+    let is_wanted = S::i32s::from_fn(simd, |lane| lane as i32).simd_lt(i32::from(count));
+    is_wanted.select(load::<S, S::u16s>(simd, words, at).widen().0, S::u32s::splat(simd, 0))
 }
 
 /// Each quad's U. `above` is the OR of the four values above it, which has the bit length of the largest.
@@ -113,49 +251,24 @@ fn bounds<S: Simd>(records: S::u32s, above: S::u32s) -> S::u32s {
     exponent + ((records >> 8 & u32::from(PREDICTS - 1)) - EXPONENT_OF_HALF)
 }
 
-/// Each field has a byte for each sample of a quad.
-struct Quads<S: Simd> {
-    /// All ones, or 0.
-    significant: S::u32s,
-    /// The bits that the sample has in the stream.
-    lengths: S::u32s,
-    /// The bit that goes above those.
-    top_bits: S::u32s,
+#[inline(always)]
+fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(index)
+    })
 }
 
-impl<S: Simd> Quads<S> {
-    #[inline(always)]
-    fn new(simd: S, records: S::u32s, bounds: S::u32s) -> Self {
-        let (ones, threes) =
-            (S::u32s::splat(simd, 0x4010_0401).to_bytes(), S::u32s::splat(simd, 0xC030_0C03).to_bytes());
-        let (states, bounds) = (low_byte_repeated(simd, records) & threes, low_byte_repeated(simd, bounds));
-        let (zero, is_significant) = (S::u8s::splat(simd, 0), states.simd_ne(0));
-        Quads {
-            significant: is_significant.to_vector().bitcast(),
-            lengths: is_significant.select(states.simd_gt(ones).select(bounds - 1, bounds), zero).bitcast(),
-            top_bits: states.simd_eq(threes).select(S::u8s::splat(simd, 1), zero).bitcast(),
-        }
-    }
+#[inline(always)]
+fn low_byte_repeated<S: Simd>(simd: S, words: S::u32s) -> S::u8s {
+    words.to_bytes().swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| byte as u8 & 12))
+}
 
-    /// Each sample's `2 · (μ − 1) + sign`, or 0, and the count of bits read from bit `first` on.
-    #[inline(always)]
-    fn read(&self, simd: S, stream: &[u8], first: usize, is_wide: bool) -> ([S::u32s; 4], usize) {
-        let lengths = unrolled!(j => byte_of(simd, self.lengths, j));
-        let (left, right) = (lengths[0] + lengths[1], lengths[2] + lengths[3]);
-        let ends = prefix_sums(simd, left + right);
-        let (stream, starts) = (&stream[first / 8..][..STREAM_MARGIN], ends + (first % 8) as u32 - right);
-        let starts = [starts - left, starts];
-        let words = if is_wide {
-            let starts = [starts[0], starts[0] + lengths[0], starts[1], starts[1] + lengths[2]];
-            unrolled!(j => gather(simd, stream, starts[j]))
-        } else {
-            let columns = unrolled!(i => words_at_bits(simd, stream, starts[i]); 0, 1);
-            [columns[0], columns[0] >> lengths[0], columns[1], columns[1] >> lengths[2]]
-        };
-        let all = S::u32s::splat(simd, u32::MAX);
-        let values = unrolled!(j => words[j] & !(all << lengths[j]) | byte_of(simd, self.top_bits, j) << lengths[j]);
-        (values, ends[S::u32s::LEN - 1] as usize)
-    }
+/// From a byte for each sample to a vector for each sample of the quads.
+#[inline(always)]
+fn by_sample<S: Simd>(bytes: S::u8s, shuffles: &[S::u8s; 4]) -> [S::u32s; 4] {
+    unrolled!(j => pick_bytes_or_zero(bytes.token(), bytes, shuffles[j]).bitcast())
 }
 
 /// As [`words_at_bits`], for any offsets.
@@ -167,14 +280,4 @@ fn gather<S: Simd>(simd: S, stream: &[u8], offsets: S::u32s) -> S::u32s {
         *word = (u64::from_le_bytes(bytes) >> (offset % 8)) as u32;
     }
     load(simd, &words, 0)
-}
-
-#[inline(always)]
-fn byte_of<S: Simd>(_: S, words: S::u32s, index: usize) -> S::u32s {
-    words >> (8 * index as u32) & 0xFF
-}
-
-#[inline(always)]
-fn low_byte_repeated<S: Simd>(simd: S, words: S::u32s) -> S::u8s {
-    words.to_bytes().swizzle_dyn_within_blocks(S::u8s::from_fn(simd, |byte| byte as u8 & 12))
 }

@@ -11,7 +11,6 @@ mod refinement;
 mod unstuff;
 mod vlc;
 
-pub use band::BandReader;
+pub use band::{BandReader, BandScratch};
 pub use group::{BlockRecords, Groups, record_bytes};
 pub use order::BlockOrder;
-pub use unstuff::Unstuffer;
