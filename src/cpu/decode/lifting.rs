@@ -31,6 +31,9 @@ impl Edges {
     pub const NONE: Edges = Edges { across: Neighbours::Both, down: [[Neighbours::Both; MAX_STEPS]; 2] };
 }
 
+/// Where four rows of the last level will go in the picture. Fetching that meanwhile hides the wait for memory.
+pub type Destination = Option<[*const u8; 4]>;
+
 pub struct Lifting<'a> {
     /// For each of four input rows its low-pass samples, and its high-pass ones from one earlier.
     pub input: [[&'a [u32]; 2]; 4],
@@ -43,8 +46,7 @@ pub struct Lifting<'a> {
     pub out: [&'a mut [u32]; 4],
     /// Set where the results are the picture's samples. Each then takes 16 bits of `out`.
     pub rounding: Option<Rounding>,
-    /// Where those samples will go. Fetching it meanwhile hides the wait for memory.
-    pub destination: [*const u8; 4],
+    pub destination: Destination,
 }
 
 impl Lifting<'_> {
@@ -54,66 +56,66 @@ impl Lifting<'_> {
         let (lanes, vectors) = (S::u32s::LEN, count.div_ceil(S::u32s::LEN));
         // Slices of one known length need no checks in the loop.
         let input = unrolled!(y => unrolled!(i => &input[y][i.min(1)][i / 2..][..vectors * lanes]; 0, 1, 2));
-        let mut out = out.map(|row| &mut row[..2 * vectors * lanes]);
-        let mut memory = memory.chunks_exact_mut(2 * F::STEPS * lanes);
-        let zero = S::u32s::splat(simd, 0);
-        let (mut left, mut next) = ([[zero; MAX_STEPS]; 4], [[zero; 2]; 4]);
-        // The columns run a vector behind the rows, so that they need not wait for them.
-        for vector in 0..vectors + 1 {
-            let mut rows = next;
-            if vector < vectors {
-                next = unrolled!(y => {
-                    let [low, before, high] = unrolled!(i => load::<S, S::u32s>(simd, input[y][i], vector * lanes); 0, 1, 2);
-                    let low = if y.is_multiple_of(2) { F::scale::<S>(low, gain) } else { low };
-                    lift_row::<S, F>([low, high], before, &mut left[y], edges.across)
-                });
+        let out = out.map(|row| &mut row[..2 * vectors * lanes]);
+        let mut left = [[S::u32s::splat(simd, 0); 4]; MAX_STEPS];
+        for (vector, memory) in (0..vectors).zip(memory.chunks_exact_mut(2 * F::STEPS * lanes)) {
+            let at = vector * lanes;
+            let first_step = unrolled!(y => {
+                let [low, before, high] = unrolled!(i => load::<S, S::u32s>(simd, input[y][i], at); 0, 1, 2);
+                let low = if y.is_multiple_of(2) { F::scale::<S>(low, gain) } else { low };
+                lift::<S, F>(0, [low, high], before, edges.across)
+            });
+            let rows = lift_columns::<S, F>(simd, finish_rows::<S, F>(first_step, &mut left, edges), memory, edges);
+            if let Some(destination) = destination {
+                unrolled!(y => prefetch(destination[y].wrapping_add(at * size_of::<u32>())));
             }
-            if let Some(at) = vector.checked_sub(1).map(|behind| behind * lanes) {
-                let Some(memory) = memory.next() else { return };
-                lift_columns::<S, F>(simd, &mut rows, memory, edges);
-                if let Some(rounding) = rounding {
-                    unrolled!(y => store(rounding.pairs::<S, F>(rows[y]), out[y], at));
-                    unrolled!(y => prefetch(destination[y].wrapping_add(at * size_of::<u32>())));
-                } else {
-                    unrolled!(y => {
-                        let ((first, second), out) = (rows[y][0].interleave(rows[y][1]), &mut out[y][2 * at..2 * (at + lanes)]);
-                        store(first, out, 0);
-                        store(second, out, lanes);
-                    });
-                }
+            if let Some(rounding) = rounding {
+                unrolled!(y => store(rounding.pairs::<S, F>(rows[y]), out[y], at));
+            } else {
+                unrolled!(y => {
+                    let (first, second) = rows[y][0].interleave(rows[y][1]);
+                    let out = &mut out[y][2 * at..2 * (at + lanes)];
+                    store(first, out, 0);
+                    store(second, out, lanes);
+                });
             }
         }
     }
 }
 
-/// From low-pass and high-pass samples to even and odd ones. `left` has what each step took in the vector before.
+/// Two vectors for each of four rows.
+type Pairs<S> = [[<S as Simd>::u32s; 2]; 4];
+
+/// The later steps along the rows, which leave even and odd samples. `left` has what each took in the vector before.
+///
+/// Each step goes through all rows before the next, so that their latencies overlap.
 #[inline(always)]
-fn lift_row<S: Simd, F: InverseFilter>(
-    pair: [S::u32s; 2],
-    highs_before: S::u32s,
-    left: &mut [S::u32s; MAX_STEPS],
-    inside: Neighbours,
-) -> [S::u32s; 2] {
-    let mut pair = lift::<S, F>(0, pair, highs_before, inside);
+fn finish_rows<S: Simd, F: InverseFilter>(
+    mut rows: Pairs<S>,
+    left: &mut [[S::u32s; 4]; MAX_STEPS],
+    edges: Edges,
+) -> Pairs<S> {
     unrolled!(step => if step < F::STEPS {
-        let before = left_neighbours(std::mem::replace(&mut left[step], pair[1]), pair[1]);
-        pair = lift::<S, F>(step, pair, before, inside);
+        let befores = unrolled!(y => left_neighbours(std::mem::replace(&mut left[step][y], rows[y][1]), rows[y][1]));
+        rows = unrolled!(y => lift::<S, F>(step, rows[y], befores[y], edges.across));
     }; 1, 2, 3);
-    pair
+    rows
 }
 
 #[inline(always)]
-fn lift_columns<S: Simd, F: InverseFilter>(simd: S, rows: &mut [[S::u32s; 2]; 4], memory: &mut [u32], edges: Edges) {
-    unrolled!(parity => {
-        let mut pairs = unrolled!(i => [rows[2 * i][parity], rows[2 * i + 1][parity]]; 0, 1);
-        unrolled!(step => if step < F::STEPS {
-            let at = (parity * F::STEPS + step) * S::u32s::LEN;
-            let befores = [load(simd, memory, at), pairs[0][1]];
-            store(pairs[1][1], memory, at);
-            pairs = unrolled!(i => lift::<S, F>(step, pairs[i], befores[i], edges.down[i][step]); 0, 1);
-        });
-        unrolled!(y => rows[y][parity] = pairs[y / 2][y % 2]);
-    }; 0, 1);
+fn lift_columns<S: Simd, F: InverseFilter>(simd: S, mut rows: Pairs<S>, memory: &mut [u32], edges: Edges) -> Pairs<S> {
+    unrolled!(step => if step < F::STEPS {
+        unrolled!(parity => {
+            let at = (2 * step + parity) * S::u32s::LEN;
+            let befores = [load(simd, memory, at), rows[1][parity]];
+            store(rows[3][parity], memory, at);
+            unrolled!(i => {
+                let pair = [rows[2 * i][parity], rows[2 * i + 1][parity]];
+                [rows[2 * i][parity], rows[2 * i + 1][parity]] = lift::<S, F>(step, pair, befores[i], edges.down[i][step]);
+            }; 0, 1);
+        }; 0, 1);
+    });
+    rows
 }
 
 /// Lifts the first sample of a pair. The next step's pair is the sample before it, and the result.

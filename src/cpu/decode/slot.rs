@@ -180,15 +180,7 @@ impl Run<'_> {
                 Some(reused) => reused,
                 None => (StripeDecoder::new(memory, plan)?, BandScratch::default()),
             };
-            let mut context = Context {
-                level: workers.level,
-                plan,
-                order,
-                picture,
-                scratch: &mut scratch,
-                clock,
-                destination: [std::ptr::null(); 4],
-            };
+            let mut context = Context { level: workers.level, plan, order, picture, scratch: &mut scratch, clock };
             let run = match plan.wavelet {
                 Wavelet::Reversible => StripeDecoder::run::<Inverse53>,
                 Wavelet::Irreversible => StripeDecoder::run::<Inverse97>,

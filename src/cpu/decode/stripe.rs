@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::blocks::{BandScratch, BlockOrder, BlockRecords};
 use super::filter::{InverseFilter, Rounding};
+use super::lifting::Destination;
 use super::output::{self, ComponentSet, MARGIN, SampleRow, TileSpan};
 use super::synthesis::Synthesis;
 use crate::codec::MAX_COMPONENTS;
@@ -37,8 +38,6 @@ pub struct Context<'a> {
     pub picture: &'a ScannedPicture<'a>,
     pub scratch: &'a mut BandScratch,
     pub clock: StageClock<'a>,
-    /// Where the next four rows of the picture will go.
-    pub destination: [*const u8; 4],
 }
 
 /// The working memory of one stripe at a time.
@@ -81,20 +80,19 @@ impl StripeDecoder {
             let mut spans: [TileSpan; MAX_COMPONENTS] = Default::default();
             for tile in (first_tile..first_tile + tiles_across).take_while(|_| !rows.is_empty()) {
                 self.start_tile::<F>(context, set, tile, i64::from(top) + rows.start as i64)?;
-                for (span, packer) in spans.iter_mut().zip(&set.packers) {
+                for packer in &set.packers {
+                    let span = &mut spans[packer.plane];
                     *span = span.next(packer, &self.columns, plan.format.plane_extent(packer.plane, plan.size).0);
                 }
                 for y in rows.clone() {
-                    let start = |plane: usize, span: &TileSpan, y: usize| {
-                        picture.planes.row(plane, y).wrapping_add(span.bytes.start)
-                    };
-                    context.destination =
-                        [0, 1, 2, 3].map(|i| start(set.packers[0].plane, &spans[0], y + i).cast_const());
-                    let samples = self.sample_rows::<F>(context, set, i64::from(top) + y as i64)?;
-                    for (packer, span) in set.packers.iter().zip(&spans) {
+                    let start =
+                        |plane: usize, y: usize| picture.planes.row(plane, y).wrapping_add(spans[plane].bytes.start);
+                    let destination = |plane: usize| Some([0, 1, 2, 3].map(|i| start(plane, y + i).cast_const()));
+                    let samples = self.sample_rows::<F>(context, set, i64::from(top) + y as i64, destination)?;
+                    for packer in &set.packers {
+                        let span = &spans[packer.plane];
                         // SAFETY: the span lies inside the row that `HostPlanes` promises, and the caller gives us that row.
-                        let out =
-                            unsafe { std::slice::from_raw_parts_mut(start(packer.plane, span, y), span.bytes.len()) };
+                        let out = unsafe { std::slice::from_raw_parts_mut(start(packer.plane, y), span.bytes.len()) };
                         span.pack(level, packer, &samples, out);
                     }
                     context.clock.profile(Stage::Deinterleave);
@@ -132,6 +130,7 @@ impl StripeDecoder {
         context: &mut Context,
         set: &ComponentSet,
         y: i64,
+        destination: impl Fn(usize) -> Destination,
     ) -> Result<[SampleRow<'_>; MAX_COMPONENTS], Error> {
         let (plan, level, mut own) =
             (context.plan, context.level, self.samples.view_mut().chunks_exact_mut(self.pitch));
@@ -139,7 +138,8 @@ impl StripeDecoder {
         let coded = set.components.iter().take_while(|&&component| component < plan.components.len());
         let mut colours: [&[u32]; 3] = Default::default();
         for (&component, synthesis) in coded.zip(&mut self.components) {
-            let (rows, count) = (synthesis.rows::<F>(context, y)?, self.columns[component].len());
+            let rows = synthesis.rows::<F>(context, y, destination(plan.format.components[component].plane))?;
+            let count = self.columns[component].len();
             if Synthesis::rounds(plan, component) {
                 out[component] = rows.narrow_samples(y);
             } else if !plan.has_colour_transform || component == 3 {

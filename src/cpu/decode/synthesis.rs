@@ -6,7 +6,7 @@ use fearless_simd::dispatch;
 
 use super::blocks::BandReader;
 use super::filter::{InverseFilter, Rounding};
-use super::lifting::{Edges, Lifting, Neighbours};
+use super::lifting::{Destination, Edges, Lifting, Neighbours};
 use super::rows::{MARGIN, Rows};
 use super::stripe::Context;
 use crate::codec::decode::DecodePlan;
@@ -87,8 +87,13 @@ impl Synthesis {
     }
 
     /// The rows, with `y` among them. They are asked for from the top down.
-    pub fn rows<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<&mut Rows, Error> {
-        advance::<F>(&mut self.levels, &mut self.lowest, context, y)
+    pub fn rows<F: InverseFilter>(
+        &mut self,
+        context: &mut Context,
+        y: i64,
+        destination: Destination,
+    ) -> Result<&mut Rows, Error> {
+        advance::<F>(&mut self.levels, &mut self.lowest, context, y, destination)
     }
 }
 
@@ -98,6 +103,7 @@ fn advance<'a, F: InverseFilter>(
     lowest: &'a mut BandReader,
     context: &mut Context,
     y: i64,
+    destination: Destination,
 ) -> Result<&'a mut Rows, Error> {
     let Some((level, coarser)) = levels.split_first_mut() else {
         lowest.advance::<F>(context, y)?;
@@ -106,12 +112,12 @@ fn advance<'a, F: InverseFilter>(
     };
     let area = level.rows.area;
     while !area.is_empty() && 2 * level.next_row - F::STEPS as i64 <= y.min(i64::from(area.y1) - 1) {
-        let low = advance::<F>(coarser, lowest, context, level.next_row + 1)?;
+        let low = advance::<F>(coarser, lowest, context, level.next_row + 1, None)?;
         for band in &mut level.bands {
             band.advance::<F>(context, level.next_row + 1)?;
         }
         context.clock.profile(Stage::HtEncode);
-        level.step::<F>(context, low);
+        level.step::<F>(context, low, destination);
         context.clock.profile(Stage::Dwt);
     }
     Ok(&mut level.rows)
@@ -127,13 +133,13 @@ impl WaveletLevel {
         self.rows.start(area, 4, steps, (x0 - (2 * self.first_column - steps)) as usize)
     }
 
-    fn step<F: InverseFilter>(&mut self, context: &Context, low: &mut Rows) {
+    fn step<F: InverseFilter>(&mut self, context: &Context, low: &mut Rows, destination: Destination) {
         let (area, y, edges) = (self.rows.area, self.next_row, self.edges::<F>());
         let [hl, lh, hh] = &mut self.bands;
         let [[first, third], [second, fourth]] = [(low, &mut hl.rows), (&mut lh.rows, &mut hh.rows)]
             .map(|(lows, highs)| extended::<F>(lows, highs, area, y, self.first_column));
         let (input, memory, out) = ([first, second, third, fourth], self.memory.view_mut(), self.rows.four_mut());
-        let (gain, count, rounding, destination) = (self.gain, self.columns, self.rounding, context.destination);
+        let (gain, count, rounding) = (self.gain, self.columns, self.rounding);
         let lifting = Lifting { input, gain, count, memory, out, rounding, destination };
         if edges == Edges::NONE {
             dispatch!(context.level, simd => lifting.run::<_, F>(simd, Edges::NONE));

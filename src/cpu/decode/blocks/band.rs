@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, cast_slice};
 use fearless_simd::dispatch;
 
-use super::magsgn::{BlockStream, LANES, Located, Row, STREAM_MARGIN, Significant, Strip};
+use super::magsgn::{BlockStream, LANES, Located, PREFETCH_ROWS, Row, STREAM_MARGIN, Significant, Strip};
 use super::unstuff::{FILL_BYTES, OUTPUT_MARGIN, Stream, Unstuffer};
 use crate::codec::geometry::Rect;
 use crate::cpu::buffers::{Buffer, BufferPool};
@@ -16,6 +16,7 @@ use crate::cpu::decode::rows::Rows;
 use crate::cpu::decode::stripe::Context;
 use crate::cpu::simd::vector_bytes;
 use crate::error::Error;
+use crate::prefetch::prefetch_all;
 
 /// The working memory that all bands of a stripe use in turn.
 #[derive(Default)]
@@ -94,7 +95,13 @@ impl BandReader {
         self.strips.clear();
         let lanes = vector_bytes(level) / size_of::<u32>();
         let (mut stream, mut above) = (0, LANES);
+        let magsgn = |index: usize| {
+            &picture.coded.bytes[picture.coded.blocks[index].offset as usize..]
+                [..picture.records[index].magsgn_bytes.into()]
+        };
+        let mut ahead = row.clone().skip(1);
         for index in row {
+            ahead.next().map(magsgn).into_iter().for_each(prefetch_all);
             let (area, coded, records) =
                 (plan.blocks[index].area, &picture.coded.blocks[index], &picture.records[index]);
             let (x, quads) = (self.rows.index_of(area.x0.into()), area.width().div_ceil(2) as usize);
@@ -117,7 +124,9 @@ impl BandReader {
                 above: (above + quad) as u32,
                 dequantiser: Dequantiser::new(coded.lowest_plane - u8::from(is_refined), coded.step),
             }));
-            let bytes = &picture.coded.bytes[coded.offset as usize..][..records.magsgn_bytes.into()];
+            let first_rows = records.start..records.start + PREFETCH_ROWS * usize::from(records.stride);
+            prefetch_all(cast_slice(picture.words.get(first_rows).unwrap_or_default()));
+            let bytes = magsgn(index);
             let bits =
                 context.scratch.unstuffer.run(level, Stream::MagSgn, bytes, &mut self.streams.as_mut()[stream..]);
             self.blocks.push(BlockStream {

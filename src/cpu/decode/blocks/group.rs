@@ -14,6 +14,7 @@ use super::vlc;
 use crate::codec::decode::{CodedBlock, CodedPicture, DecodePlan};
 use crate::codec::geometry::Size;
 use crate::cpu::simd::vector_bytes;
+use crate::prefetch::prefetch_all;
 
 const MAX_SUFFIX_BYTES: u16 = 4079;
 
@@ -165,11 +166,13 @@ thread_local! {
 
 impl GroupDecoder {
     /// Returns a bit for each block with a fault.
-    fn cleanup<'a>(&mut self, level: Level, suffixes: impl Iterator<Item = &'a [u8]>) -> u64 {
+    fn cleanup<'a>(&mut self, level: Level, suffixes: impl Iterator<Item = &'a [u8]> + Clone) -> u64 {
         let GroupDecoder { grid, unstuffer, forwards, backwards, suffix, .. } = self;
         forwards.clear();
         backwards.clear();
+        let mut ahead = suffixes.clone().skip(1);
         for (lane, bytes) in suffixes.enumerate() {
+            ahead.next().into_iter().for_each(prefetch_all);
             bytes.clone_into(suffix);
             // Both streams were stuffed as if Scup were all ones.
             let last = suffix.len() - 1;

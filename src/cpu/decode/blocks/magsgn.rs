@@ -11,7 +11,7 @@ use fearless_simd::prelude::*;
 use super::vlc::PREDICTS;
 use crate::cpu::decode::filter::{Dequantiser, InverseFilter};
 use crate::cpu::simd::{VECTOR_BYTES, load, pick_bytes_or_zero, prefix_sums, store, unrolled, words_at_bits};
-use crate::prefetch::prefetch;
+use crate::prefetch::{prefetch, prefetch_near};
 
 /// The most lanes that a vector of quads has.
 pub const LANES: usize = VECTOR_BYTES / 4;
@@ -19,7 +19,7 @@ pub const LANES: usize = VECTOR_BYTES / 4;
 pub const STREAM_MARGIN: usize = 4 * VECTOR_BYTES + 16;
 /// Up to this bound a column of a quad fits a word, and a vector of quads two vectors of the stream.
 const MAX_NARROW_BOUND: u32 = 16;
-const PREFETCH_ROWS: usize = 3;
+pub const PREFETCH_ROWS: usize = 3;
 /// In each byte of a word, the bits of a record that hold that sample's state, and the lower of them.
 const STATES: u32 = 0xC030_0C03;
 const STATE_ONE: u32 = 0x4010_0401;
@@ -151,6 +151,8 @@ impl Row<'_> {
         let lengths = states.simd_ne(0).select(known.select(bounds - 1, bounds), S::u8s::splat(simd, 0));
         let totals = lengths.pairwise_widening_add().pairwise_widening_add();
         let (ends, first) = (prefix_sums(simd, totals), block.bit);
+        let stream = self.streams.as_ptr().wrapping_add(first / 8);
+        unrolled!(line => prefetch_near(stream.wrapping_add(line * S::u8s::LEN)); 0, 1, 2);
         store(states, &mut located.states, 0);
         store(lengths, &mut located.lengths, 0);
         store(ends - totals + (first % 8) as u32, &mut located.starts, 0);
