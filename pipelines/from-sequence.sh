@@ -10,6 +10,6 @@ set -euo pipefail
 rate=${3:-$(sed -nE 's|.*framerate=\(fraction\)([0-9/]+).*|\1|p' "$1/source.caps")}
 [[ $rate =~ ^[1-9][0-9]*/[1-9][0-9]*$ ]] || fail "'$rate' is no frame rate: name one, such as 25/1"
 
-# htj2kfile tells the parser the sampling, and the parser makes timestamps from the frame rate.
-exec "$htj2k" run multifilesrc "$(numbered "$1" %06d.j2c)" ! typefind ! htj2kfile ! \
-    capssetter caps="image/x-jpc,framerate=$rate" ! jpeg2000parse ! mxfmux ! filesink "$(location "$2")"
+# The parser makes timestamps from the frame rate.
+exec "$htj2k" run multifilesrc "$(numbered "$1" %06d.j2c)" caps="image/x-jphc,framerate=$rate" ! htj2kparse ! \
+    mxfmux ! filesink "$(location "$2")"

@@ -3,6 +3,7 @@
 //! [`syntax`] reads and writes headers. A [`plan::Plan`] lists the tiles, packets and code-blocks that a header
 //! implies. [`encode`] holds the encoder's own decisions.
 
+pub mod boxes;
 pub mod decode;
 pub mod encode;
 mod format;

@@ -10,7 +10,21 @@ use super::frame::FrameReport;
 use super::stage::Stage;
 use super::stats::StatsReport;
 
-const ENCODER_ONLY: &[&str] = &["input-bytes", "target-bytes", "base-step", "rate-control-us"];
+const ENCODER_ONLY: &[&str] = &[
+    "input-bytes",
+    "target-bytes",
+    "base-step",
+    "rate-control-us",
+    "capped",
+    "estimated-psnr",
+    "estimated-luma-psnr",
+    "mean-level",
+    "peak-level",
+    "picture-change",
+    "capped-frames",
+    "mean-psnr",
+    "min-psnr",
+];
 
 /// Defines a decoder's report as the encoder's and some more counts. Its JSON is derived from its bus structure.
 macro_rules! decoder_report {

@@ -72,7 +72,9 @@ impl Interval {
 
 pub struct Meter {
     /// The latency that the element reports. A frame that takes longer is late.
-    pub latency: Duration,
+    latency: Duration,
+    /// That or a frame's duration, whichever is longer: the time that a healthy stream can leave between frames.
+    period: Duration,
     pub planning: Duration,
     /// The raw format's name, the width and the height.
     pub format: (&'static str, u32, u32),
@@ -101,6 +103,7 @@ impl Meter {
         let engine = Reading { at, busy: zero, is_busy: false, blocked: zero, parts: [zero; 4] };
         Meter {
             latency: zero,
+            period: zero,
             planning: zero,
             format: Default::default(),
             has_ended: false,
@@ -117,6 +120,10 @@ impl Meter {
             current: Interval::new(Snapshot { engine, counts, pushing: zero, progress: None }),
             previous: None,
         }
+    }
+
+    pub fn set_latency(&mut self, declared: Duration, frame: Duration) {
+        (self.latency, self.period) = (declared, declared.max(frame));
     }
 
     /// `nominal` is a buffer's duration by the caps. Gives the time since the previous timestamp.
@@ -189,10 +196,10 @@ impl Meter {
     /// The state at `at`. `is_busy` tells whether a batch is in flight.
     pub fn state(&self, at: Instant, is_busy: bool) -> State {
         let is_starting = self.counts.frames == 0;
-        let patience = if is_starting { START_TIME } else { FAULT_TIME }.max(3 * self.latency);
+        let patience = if is_starting { START_TIME } else { FAULT_TIME }.max(3 * self.period);
         if self.has_ended {
             State::Ended
-        } else if self.current_push(at) > FAULT_TIME.max(3 * self.latency) {
+        } else if self.current_push(at) > FAULT_TIME.max(3 * self.period) {
             State::Blocked
         } else if !is_busy && self.push_start.is_none() && at - self.last_input.max(self.last_output) > patience {
             State::NoInput
@@ -283,8 +290,7 @@ impl Meter {
     fn keeps_real_time(&self, from: &Snapshot, to: &Snapshot) -> bool {
         from.progress.or(self.first_progress).zip(to.progress).is_some_and(|((began, media_before), (ended, media))| {
             let span = ended - began;
-            to.engine.at - ended < 3 * self.latency
-                && (media - media_before).abs_diff(span) <= self.latency + span / 100
+            to.engine.at - ended < 3 * self.period && (media - media_before).abs_diff(span) <= self.period + span / 100
         })
     }
 }
@@ -297,7 +303,7 @@ mod tests {
     fn steady_interval(period: u64, busy: u64, blocked: u64, pushing: u64) -> StatsReport {
         let (origin, ms) = (Instant::now(), Duration::from_millis);
         let mut meter = Meter::new(origin);
-        meter.latency = ms(40);
+        meter.set_latency(ms(40), ms(40));
         let mut interval = |frames: std::ops::RangeInclusive<u64>| {
             let count = *frames.end();
             for end in frames.map(|frame| origin + ms(frame * period)) {

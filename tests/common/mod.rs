@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 pub mod cases;
+pub mod damage;
 pub mod decode;
 pub mod encode;
 pub mod frame;

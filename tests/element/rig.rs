@@ -122,8 +122,14 @@ pub struct Rig {
 impl Rig {
     /// `properties` as on a `gst-launch-1.0` line.
     pub fn stopped(properties: &str) -> Rig {
+        Rig::around(&format!("htj2kenc {properties}"))
+    }
+
+    /// Any element, or a chain of them. It is stopped.
+    pub fn around(line: &str) -> Rig {
         init();
-        let (element, bus) = (gst::parse::launch(&format!("htj2kenc {properties}")).unwrap(), gst::Bus::new());
+        let flags = gst::ParseFlags::NO_SINGLE_ELEMENT_BINS;
+        let (element, bus) = (gst::parse::bin_from_description_full(line, true, None, flags).unwrap(), gst::Bus::new());
         element.set_bus(Some(&bus));
         let (steering, (sender, items)) = (Arc::<Steering>::default(), unbounded());
         let (for_chain, for_events, for_queries) =
@@ -258,6 +264,15 @@ pub fn text_of(message: &gst::Message) -> String {
     message.structure().unwrap().get::<gst::glib::Error>("gerror").unwrap().to_string()
 }
 
+pub fn tap(element: &gst::Element) -> Receiver<(Vec<u8>, gst::Caps)> {
+    let (sender, receiver) = unbounded();
+    element.static_pad("sink").unwrap().add_probe(gst::PadProbeType::BUFFER, move |pad, probe| {
+        sender.send((bytes_of(probe.buffer().unwrap()), pad.current_caps().unwrap())).ok();
+        gst::PadProbeReturn::Ok
+    });
+    receiver
+}
+
 /// A `gst-launch-1.0` line, which stops when this is dropped.
 pub struct Line(pub gst::Pipeline);
 
@@ -273,12 +288,7 @@ impl Line {
 
     /// Keeps a copy of what enters the named element.
     pub fn tap(&self, name: &str) -> Receiver<(Vec<u8>, gst::Caps)> {
-        let (sender, receiver) = unbounded();
-        self.named(name).static_pad("sink").unwrap().add_probe(gst::PadProbeType::BUFFER, move |pad, probe| {
-            sender.send((bytes_of(probe.buffer().unwrap()), pad.current_caps().unwrap())).ok();
-            gst::PadProbeReturn::Ok
-        });
-        receiver
+        tap(&self.named(name))
     }
 
     /// Plays to the end, and gives every message.

@@ -55,6 +55,14 @@ impl BackendSettings {
         Some(context)
     }
 
+    /// Makes a context for a pipeline that has none, and tells the other elements of it.
+    pub fn new_context(&self, element: &impl BaseClass) -> Option<CudaContext> {
+        let context = (self.kind != BackendKind::Cpu).then(|| CudaContext::shared(self.device().unwrap_or(0)))??;
+        element.set_context(&context.to_context());
+        element.post_message(gst::message::HaveContext::builder(context.to_context()).src(element).build()).ok();
+        Some(context)
+    }
+
     pub fn open<C: Codec>(self, device: Device) -> Result<Backends<C::Task>, SettingError> {
         let threads = self.threads as usize;
         let open_gpu = move || {

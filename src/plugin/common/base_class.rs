@@ -12,6 +12,8 @@ pub trait BaseClass: IsA<gst::Element> + IsA<gst::Object> + IsA<glib::Object> + 
     /// Drops a pending frame, for which the base class posts a QoS message.
     fn drop_pending_frame(&self, number: u32);
 
+    fn declare_latency(&self, min: gst::ClockTime, max: gst::ClockTime);
+
     /// The base class's own lock, which the bindings keep private.
     fn stream_lock(&self) -> *mut glib::ffi::GRecMutex;
 }
@@ -25,6 +27,10 @@ impl BaseClass for VideoEncoder {
     fn drop_pending_frame(&self, number: u32) {
         // Nothing is pushed, so the result is not downstream's answer.
         self.frame(number as i32).map(|frame| self.finish_frame(frame));
+    }
+
+    fn declare_latency(&self, min: gst::ClockTime, max: gst::ClockTime) {
+        self.set_latency(min, max);
     }
 
     fn stream_lock(&self) -> *mut glib::ffi::GRecMutex {
@@ -41,6 +47,10 @@ impl BaseClass for VideoDecoder {
 
     fn drop_pending_frame(&self, number: u32) {
         self.frame(number as i32).map(|frame| self.drop_frame(frame));
+    }
+
+    fn declare_latency(&self, min: gst::ClockTime, max: gst::ClockTime) {
+        self.set_latency(min, max);
     }
 
     fn stream_lock(&self) -> *mut glib::ffi::GRecMutex {

@@ -8,6 +8,11 @@ use crate::codec::{Colour, Format};
 pub const BARE: &str = "image/x-jpc";
 /// A codestream in a `jp2c` box.
 pub const BOXED: &str = "image/x-j2c";
+/// A bare codestream that is known to have HT code-blocks. Under the other two names it could be Part 1.
+pub const HIGH_THROUGHPUT: &str = "image/x-jphc";
+/// Whole files with boxes, of Part 1's brand and of Part 15's.
+pub const JP2_FILE: &str = "image/jp2";
+pub const JPH_FILE: &str = "image/jph";
 
 const FULL_SIZE: Size = Size::new(1, 1);
 /// The chroma subsamplings that caps have a name for.
@@ -129,6 +134,26 @@ pub fn knows_fields(downstream: &gst::CapsRef, media_type: &str) -> bool {
     const MODE: &str = "interlace-mode";
     let alternate = gst::Structure::builder(media_type).field(MODE, "alternate").build();
     downstream.is_any() || downstream.iter().any(|offer| offer.has_field(MODE) && offer.can_intersect(&alternate))
+}
+
+/// Answers a caps query so that [`knows_fields`] holds. A source that asks with a filter could settle on fields by mistake.
+pub fn with_fields(caps: gst::Caps, filter: Option<&gst::Caps>) -> gst::Caps {
+    if let Some(filter) = filter {
+        return filter.intersect_with_mode(&caps, gst::CapsIntersectMode::First);
+    }
+    let mut fields = caps.clone();
+    fields.make_mut().set("interlace-mode", "alternate");
+    fields.make_mut().append(caps);
+    fields
+}
+
+/// Whether a buffer holds one field, given the height of its codestream. Some demuxers call such fields interleaved.
+pub fn is_one_field(caps: &gst::StructureRef, height: u32) -> bool {
+    match caps.get::<&str>("interlace-mode") {
+        Ok("alternate") => true,
+        Ok("progressive") | Err(_) => false,
+        Ok(_) => caps.get::<i32>("height").is_ok_and(|frame| frame > 1 && (frame as u32).div_ceil(2) == height),
+    }
 }
 
 /// The frame rate and pixel aspect ratio of fields as progressive pictures, given the frame's. `None` on overflow.

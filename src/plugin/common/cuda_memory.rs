@@ -33,6 +33,8 @@ struct Library {
     load: unsafe extern "C" fn() -> glib::ffi::gboolean,
     new_context: unsafe extern "C" fn(u32) -> *mut GObject,
     context_handle: Getter,
+    register_allocator: unsafe extern "C" fn(),
+    new_pool: unsafe extern "C" fn(*mut GObject) -> *mut gst::ffi::GstBufferPool,
     /// From 1.24: a memory's stream, and that stream's handle. Before, all is on the default stream.
     streams: Option<(Getter, Getter)>,
     _code: libloading::Library,
@@ -51,6 +53,8 @@ static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
             load: *code.get("gst_cuda_load_library").ok()?,
             new_context: *code.get("gst_cuda_context_new").ok()?,
             context_handle: getter("gst_cuda_context_get_handle")?,
+            register_allocator: *code.get("gst_cuda_memory_init_once").ok()?,
+            new_pool: *code.get("gst_cuda_buffer_pool_new").ok()?,
             streams: getter("gst_cuda_memory_get_stream").zip(getter("gst_cuda_stream_get_handle")),
             _code: code,
         })
@@ -121,12 +125,29 @@ impl CudaContext {
         context
     }
 
+    /// A pool of CUDA memory in this context. Its format must be one of [`cuda_caps`], or GStreamer 1.22 aborts.
+    pub fn new_pool(&self) -> Option<gst::BufferPool> {
+        let library = LIBRARY.as_ref()?;
+        // SAFETY: The object is a `GstCudaContext`, and the pool is ours.
+        unsafe {
+            (library.register_allocator)();
+            Option::from_glib_full((library.new_pool)(self.0.as_ptr().cast()))
+        }
+    }
+
     pub fn borrow(&self) -> Result<Arc<Gpu>, Error> {
-        let cause = "upstream uses CUDA, but libgstcuda-1.0.so.0 cannot be loaded".into();
+        let cause = "the pipeline uses CUDA, but libgstcuda-1.0.so.0 cannot be loaded".into();
         let library = LIBRARY.as_ref().ok_or(Error::Device { cause, recoverable: false })?;
         // SAFETY: The object is a `GstCudaContext`, whose `CUcontext` lives as long as the clone does.
         unsafe { Gpu::borrow((library.context_handle)(self.0.as_ptr().cast()) as usize, Box::new(self.clone())) }
     }
+}
+
+/// The raw video that this GStreamer can keep in CUDA memory. It is empty without nvcodec and a driver.
+pub fn cuda_caps() -> gst::Caps {
+    let templates = gst::ElementFactory::find("cudaupload").map(|factory| factory.static_pad_templates());
+    let source = templates.into_iter().flatten().find(|template| template.direction() == gst::PadDirection::Src);
+    source.map_or_else(gst::Caps::new_empty, |template| template.caps())
 }
 
 /// Where CUDA memory lies on its GPU, for as long as it lives.
@@ -138,15 +159,22 @@ pub struct OnDevice {
 
 impl OnDevice {
     /// `None` unless the buffer is CUDA memory, and is up to date on its GPU or on its way there.
-    pub fn find(buffer: &gst::BufferRef) -> Option<OnDevice> {
+    pub fn for_reading(buffer: &gst::BufferRef) -> Option<OnDevice> {
+        OnDevice::find(buffer, gst::ffi::GST_MAP_READ)
+    }
+
+    /// The next map on the host then downloads the buffer.
+    pub fn for_writing(buffer: &mut gst::BufferRef) -> Option<OnDevice> {
+        OnDevice::find(buffer, gst::ffi::GST_MAP_WRITE)
+    }
+
+    fn find(buffer: &gst::BufferRef, access: gst::ffi::GstMapFlags) -> Option<OnDevice> {
         CudaContext::of(buffer)?;
         let (library, memory, mut map) = (LIBRARY.as_ref()?, buffer.peek_memory(0).as_mut_ptr(), MaybeUninit::zeroed());
         // SAFETY: The memory is a `GstCudaMemory`. A map that succeeds fills `map`. The handle of a null stream is null.
         unsafe {
             // The map uploads what was written on the host. The address is the allocation's own, and outlasts it.
-            if gst::ffi::gst_memory_map(memory, map.as_mut_ptr(), gst::ffi::GST_MAP_READ | MAP_CUDA)
-                == glib::ffi::GFALSE
-            {
+            if gst::ffi::gst_memory_map(memory, map.as_mut_ptr(), access | MAP_CUDA) == glib::ffi::GFALSE {
                 return None;
             }
             let address = map.assume_init_ref().data as u64;

@@ -11,6 +11,9 @@ pub enum Failure {
     Setting(#[from] SettingError),
     #[error(transparent)]
     Codec(#[from] Error),
+    /// The data or its caps, with the whole message.
+    #[error("{1}")]
+    Stream(gst::StreamError, String),
     /// Goes to upstream as it is, with no message.
     #[error(transparent)]
     Flow(#[from] gst::FlowError),
@@ -33,6 +36,7 @@ impl Failure {
                 gst::element_error!(element, gst::ResourceError::Failed, ("The GPU has failed: {cause}"));
             }
             Failure::Codec(error) => gst::element_error!(element, gst::LibraryError::Failed, ("Cannot go on: {error}")),
+            Failure::Stream(code, text) => gst::element_error!(element, *code, ("{text}")),
             Failure::Flow(_) => {}
         }
     }

@@ -97,6 +97,11 @@ impl<C: Codec> Flow<C> {
         self.stream.output().reporter.flush();
     }
 
+    /// Waits for the frames in flight, unless their push stalls.
+    pub fn wait_until_idle(&self) {
+        self.stream.engine.wait_until_drained(STALL_TIME);
+    }
+
     pub(super) fn start_segment(&self) {
         self.drain();
         self.stream.output().refusal.start_segment();

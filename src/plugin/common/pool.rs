@@ -1,4 +1,4 @@
-//! The buffers that an element proposes to upstream: pinned ones where a GPU reads them.
+//! The buffers of raw video that an element proposes or fills: pinned ones where a GPU reads or writes them.
 
 use std::sync::Arc;
 
@@ -38,12 +38,12 @@ pub fn propose(query: &mut gst::query::Allocation, gpu: Option<Arc<Gpu>>) -> Res
 }
 
 glib::wrapper! {
-    /// Gives ordinary system memory whose pages are pinned, so that the GPU reads them with no copy on the host.
+    /// Gives ordinary system memory whose pages are pinned, so that the GPU reaches them with no copy on the host.
     pub struct PinnedAllocator(ObjectSubclass<imp::PinnedAllocator>) @extends gst::Allocator, gst::Object;
 }
 
 impl PinnedAllocator {
-    fn new(gpu: Arc<Gpu>) -> PinnedAllocator {
+    pub fn new(gpu: Arc<Gpu>) -> PinnedAllocator {
         let allocator: PinnedAllocator = glib::Object::new();
         allocator.imp().gpu.get_or_init(|| gpu);
         allocator

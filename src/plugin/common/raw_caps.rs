@@ -13,6 +13,11 @@ pub static KNOWN_FORMATS: LazyLock<Vec<&Format>> = LazyLock::new(|| {
     FORMATS.iter().filter(|format| VideoFormat::from_string(format.name) != VideoFormat::Unknown).collect()
 });
 
+/// `None` for the rate 0/1, which caps have where it is unknown or varies.
+pub fn frame_duration(rate: gst::Fraction) -> Option<gst::ClockTime> {
+    (rate.numer() > 0).then(|| gst::ClockTime::SECOND * rate.denom() as u64 / rate.numer() as u64)
+}
+
 /// Frames in CUDA memory, frames in system memory, and fields. CUDA memory comes last unless it is preferred.
 pub fn raw_caps(formats: &[&Format], prefer_cuda: bool) -> gst::Caps {
     let side = gst::IntRange::new(1, MAX_SIDE as i32);

@@ -43,6 +43,8 @@ pub trait CodecSettings: Clone + Default + Send + Sync + 'static {
 pub struct Settings<C> {
     pub backend: BackendSettings,
     pub scheduling: Scheduling,
+    /// -1 is one frame.
+    pub latency_ms: i32,
     pub post_messages: bool,
     pub stats_interval_ms: u32,
     pub profile_stages: bool,
@@ -54,6 +56,7 @@ impl<C: CodecSettings> Default for Settings<C> {
         Settings {
             backend: BackendSettings { kind: BackendKind::Auto, cuda_device_id: -1, threads: 0 },
             scheduling: Scheduling::default(),
+            latency_ms: -1,
             post_messages: C::POST_MESSAGES,
             stats_interval_ms: DEFAULT_STATS_INTERVAL_MS,
             profile_stages: false,
@@ -83,6 +86,8 @@ impl<C: CodecSettings> Settings<C> {
                 "Most tiles in flight. 0 derives it from memory-budget"),
             field_property!("memory-budget": u32, READY, 0..=u32::MAX, Self: scheduling.memory_mib,
                 "Working memory in MiB. 0 derives it, and always admits a whole frame"),
+            field_property!("latency": i32, READY, -1..=i32::MAX, Self: latency_ms,
+                "Milliseconds of latency to declare. A frame that takes longer counts as late. -1 is one frame"),
             field_property!("post-messages": bool, PLAYING, Boolean, Self: post_messages,
                 "Post an element message for each frame"),
             field_property!("stats-interval": u32, PLAYING, 0..=u32::MAX, Self: stats_interval_ms,

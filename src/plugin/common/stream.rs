@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
+use gst::ClockTime;
 use gst::prelude::*;
 
 use super::backend::Device;
+use super::base_class::BaseClass;
 use super::codec::Codec;
 use super::cuda_memory::CudaContext;
 use super::failure::Failure;
@@ -18,6 +20,9 @@ use crate::engine::{Backends, Engine, Limits, Notice, Output as _, Scheduling, S
 use crate::error::SettingError;
 use crate::metrics::StatsReport;
 use crate::metrics::meter::{Meter, Reading};
+
+/// The frame duration that latency goes by where the caps have no rate, as in other codec elements.
+const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
 
 type Plan<C> = Arc<<<C as Codec>::Task as Task>::Plan>;
 
@@ -70,6 +75,14 @@ impl<C: Codec> Stream<C> {
         self.use_context(element, self.device().context.or_else(|| self.settings.backend.pipeline_context(element)))
     }
 
+    /// Moves to a context in which GStreamer can allocate, which the GPU's primary one is not. `None` without a GPU.
+    pub fn share_context(&self, element: &C::Element) -> Result<Option<CudaContext>, SettingError> {
+        let backend = &self.settings.backend;
+        let known = self.device().context.or_else(|| backend.pipeline_context(element));
+        let Some(context) = known.or_else(|| backend.new_context(element)) else { return Ok(None) };
+        self.use_context(element, Some(context.clone())).map(|()| Some(context))
+    }
+
     /// Moves to the context of a buffer in CUDA memory, which can be used in place only there.
     pub fn follow_buffer(&self, element: &C::Element, buffer: &gst::BufferRef) -> Result<(), SettingError> {
         let context = CudaContext::of(buffer).filter(|context| self.settings.backend.allows(context));
@@ -120,8 +133,13 @@ impl<C: Codec> Stream<C> {
         sink.is_some_and(|sink| sink.peer_query(&mut query)) && query.result().0
     }
 
-    pub fn limits(&self) -> Limits {
-        self.engine.status().limits
+    /// Declares the `latency` property or one frame, and the queue as the most. `frame` is a frame's duration by the caps.
+    pub fn report_latency(&self, element: &C::Element, frame: Option<ClockTime>, pictures_per_frame: u64) {
+        let frame = frame.unwrap_or(ASSUMED_DURATION);
+        let queued_frames = self.engine.status().limits.queue_capacity() as u64 / pictures_per_frame;
+        let least = u64::try_from(self.settings.latency_ms).map_or(frame, ClockTime::from_mseconds);
+        self.output().meter().set_latency(least.into(), frame.into());
+        element.declare_latency(least, least.max(frame.saturating_mul(queued_frames)));
     }
 
     pub fn stats(&self) -> gst::Structure {

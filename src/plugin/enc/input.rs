@@ -25,8 +25,6 @@ use crate::plugin::common::settings::Settings;
 use crate::plugin::common::stream::Stream;
 use crate::task::encode::Picture;
 
-/// The frame duration that latency goes by where the caps have no rate, as in other encoders.
-const ASSUMED_DURATION: ClockTime = ClockTime::from_mseconds(40);
 /// The least that a clipped frame's cap goes by where nothing tells the frame rate.
 const SHORTEST_COMMON_FRAME: ClockTime = ClockTime::from_nseconds(1_000_000_000 / 60);
 
@@ -56,7 +54,7 @@ impl Input {
         let [last, first] = self.fallback_qualities(stream);
         let mut apply = |quality| self.apply(element, stream, &layout, self.rate_control(stream, &layout, quality)?);
         apply(last).or_else(|_| apply(first))?;
-        report_latency(element, stream, &layout);
+        stream.report_latency(element, layout.frame_duration(), layout.pictures_per_frame());
         stream.output().codec.set_format(element, OutputFormat::new(&layout, caps), LevelMeter::new(&layout));
         stream.output().meter().format = (layout.format.name, layout.info.width(), layout.info.height());
         self.layout = Some(Arc::new(layout));
@@ -172,18 +170,11 @@ impl Input {
     ) -> Result<(), SettingError> {
         if let Some(limits) = stream.configure(&control.plan, control.quality.is_searched())? {
             gst::info!(Encoder::log().category, obj = element, "{:?} with {limits:?}", control.plan.coding);
-            report_latency(element, stream, layout);
+            stream.report_latency(element, layout.frame_duration(), layout.pictures_per_frame());
         }
         self.rate_control = Some(control);
         Ok(())
     }
-}
-
-fn report_latency(element: &VideoEncoder, stream: &Stream<Encoder>, layout: &Layout) {
-    let frame = layout.frame_duration().unwrap_or(ASSUMED_DURATION);
-    let queued_frames = stream.limits().queue_capacity() as u64 / layout.pictures_per_frame();
-    stream.output().meter().latency = frame.into();
-    element.set_latency(frame, frame.saturating_mul(queued_frames));
 }
 
 /// Whether a buffer lies at either end of its segment, where a decoder may have clipped its duration.

@@ -1,14 +1,14 @@
-//! Where the pictures lie in a buffer, with every plane checked to be inside it.
-
-use std::ops::Range;
+//! The pictures that each of the encoder's input buffers holds.
 
 use gst_video::prelude::*;
-use gst_video::{VideoBufferFlags, VideoFieldOrder, VideoInfo, VideoInterlaceMode, VideoMeta};
+use gst_video::{VideoBufferFlags, VideoFieldOrder, VideoInfo, VideoInterlaceMode};
 
 use crate::codec::encode::Preset;
 use crate::codec::geometry::Size;
 use crate::codec::{Format, MAX_COMPONENTS};
 use crate::error::SettingError;
+use crate::plugin::common::planes::{PlaneRange, plane_ranges};
+use crate::plugin::common::raw_caps::frame_duration;
 
 /// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,8 +51,7 @@ impl Layout {
     }
 
     pub fn frame_duration(&self) -> Option<gst::ClockTime> {
-        let fps = self.info.fps();
-        (fps.numer() > 0).then(|| gst::ClockTime::SECOND * fps.denom() as u64 / fps.numer() as u64)
+        frame_duration(self.info.fps())
     }
 
     pub fn pictures_per_frame(&self) -> u64 {
@@ -78,52 +77,7 @@ impl Layout {
 
     /// `first_line` picks a field of a split frame.
     pub fn planes(&self, buffer: &gst::BufferRef, first_line: usize) -> Result<[PlaneRange; MAX_COMPONENTS], String> {
-        let (size, meta) = (buffer.size(), buffer.meta::<VideoMeta>());
-        let (offsets, strides) = match &meta {
-            Some(meta) => self.check_meta(meta).map(|()| (meta.offset(), meta.stride()))?,
-            None if size < self.info.size() => {
-                return Err(format!("the buffer has {size} bytes, and its caps need {}", self.info.size()));
-            }
-            None => (self.info.offset(), self.info.stride()),
-        };
-        let line_step = if self.scan == Scan::SplitFrames { 2 } else { 1 };
-        let mut spans: [PlaneRange; MAX_COMPONENTS] = Default::default();
-        for (plane, (&offset, &stride)) in offsets.iter().zip(strides).enumerate() {
-            let (row_bytes, rows) = self.format.plane_extent(plane, self.picture);
-            let Some(stride) = usize::try_from(stride).ok().filter(|&stride| stride >= row_bytes) else {
-                return Err(format!("plane {plane} has a stride of {stride}, and its rows have {row_bytes} bytes"));
-            };
-            let start = offset.saturating_add(first_line * stride);
-            let end = start.saturating_add((rows - 1) * line_step * stride + row_bytes);
-            if end > size {
-                return Err(format!("plane {plane} ends at byte {end}, and the buffer has {size} bytes"));
-            }
-            spans[plane] = PlaneRange { bytes: start..end, stride: line_step * stride };
-        }
-        Ok(spans)
+        let field = (self.scan == Scan::SplitFrames).then_some(first_line);
+        plane_ranges(buffer, &self.info, self.format, self.picture, field)
     }
-
-    fn check_meta(&self, meta: &VideoMeta) -> Result<(), String> {
-        let (info, lines) = (&self.info, self.info.field_height());
-        let same_format = meta.format() == info.format() && meta.n_planes() == info.n_planes();
-        if same_format && meta.width() >= info.width() && meta.height() >= lines {
-            return Ok(());
-        }
-        Err(format!(
-            "the video meta says {:?} of {}x{} in {} planes, and the caps say {:?} of {}x{lines}",
-            meta.format(),
-            meta.width(),
-            meta.height(),
-            meta.n_planes(),
-            info.format(),
-            info.width(),
-        ))
-    }
-}
-
-/// A plane's place in its buffer. It is empty for a plane that the format does not have.
-#[derive(Default)]
-pub struct PlaneRange {
-    pub bytes: Range<usize>,
-    pub stride: usize,
 }

@@ -1,39 +1,21 @@
 //! A buffer's pictures, as the back ends read them.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
-use gst::memory::{MappedMemory, Readable};
-
-use super::layout::{Layout, PlaneRange};
+use super::layout::Layout;
 use crate::codec::MAX_COMPONENTS;
 use crate::error::Error;
 use crate::plugin::common::cuda_memory::{CudaContext, OnDevice};
+use crate::plugin::common::maps::{LazyMap, SharedMaps};
+use crate::plugin::common::planes::PlaneRange;
 use crate::task::pixels::{DevicePlanes, Pixels, Plane};
 
-/// A memory that is mapped on the host when someone first asks, since for CUDA memory that is a download.
-struct LazyMap {
-    memory: gst::Memory,
-    map: OnceLock<Option<MappedMemory<Readable>>>,
-}
-
-impl LazyMap {
-    fn bytes(&self) -> Option<&[u8]> {
-        self.map.get_or_init(|| self.memory.clone().into_mapped_memory_readable().ok()).as_deref()
-    }
-}
-
-/// Lets the frames in flight that repeat a memory share one map of it. A `GstMemory` breaks past 255 maps.
 #[derive(Default)]
 pub struct Reader {
-    /// By the address of their `GstMemory`, newest first.
-    recent: VecDeque<(usize, Weak<LazyMap>)>,
+    maps: SharedMaps,
 }
 
 impl Reader {
-    /// A memory that repeats less often than this cannot be in flight 255 times, even at the greatest depth.
-    const MAX_RECENT: usize = 8 * MAX_COMPONENTS;
-
     /// `context` is the one that the GPU back end works in. `first_line` picks a field of a split frame.
     pub fn picture(
         &mut self,
@@ -46,21 +28,10 @@ impl Reader {
         let mut on_host: [_; MAX_COMPONENTS] = Default::default();
         for (span, place) in spans.iter().zip(&mut on_host).take(layout.format.plane_count()) {
             let (memories, start) = buffer.find_memory(span.bytes.clone()).ok_or_else(unmappable)?;
-            *place = Some((self.map_of(buffer.memory_range(memories).ok_or_else(unmappable)?), start));
+            *place = Some((self.maps.of(buffer.memory_range(memories).ok_or_else(unmappable)?), start));
         }
         let is_in_context = context.is_some() && CudaContext::of(buffer).as_ref() == context;
         Ok(BufferPixels { spans, on_host, on_device: is_in_context.then(OnceLock::new), buffer: buffer.clone() })
-    }
-
-    fn map_of(&mut self, memory: gst::Memory) -> Arc<LazyMap> {
-        let address = memory.as_ptr().addr();
-        let known = self.recent.iter().find(|(known, _)| *known == address);
-        known.and_then(|(_, map)| map.upgrade()).unwrap_or_else(|| {
-            let map = Arc::new(LazyMap { memory, map: OnceLock::new() });
-            self.recent.truncate(Self::MAX_RECENT - 1);
-            self.recent.push_front((address, Arc::downgrade(&map)));
-            map
-        })
     }
 }
 
@@ -96,7 +67,7 @@ impl Pixels for BufferPixels {
     #[allow(unsafe_code)]
     fn on_device(&self) -> Option<DevicePlanes<'_>> {
         let &OnDevice { address, stream } =
-            self.on_device.as_ref()?.get_or_init(|| OnDevice::find(&self.buffer)).as_ref()?;
+            self.on_device.as_ref()?.get_or_init(|| OnDevice::for_reading(&self.buffer)).as_ref()?;
         let addresses = self.spans.each_ref().map(|span| address + span.bytes.start as u64);
         // SAFETY: `self` holds the buffer, which lies in the back end's context and was checked to cover the spans.
         Some(unsafe { DevicePlanes::new(addresses, self.spans.each_ref().map(|span| span.stride), stream) })

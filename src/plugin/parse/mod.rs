@@ -1,21 +1,23 @@
-//! Lets `decodebin` open a file of raw HTJ2K codestreams.
+//! The `htj2kparse` element, and the typefinder for files of HT codestreams.
 //!
-//! GStreamer's own typefinder gives up at their CAP marker. And `jpeg2000parse`, straight after a
-//! typefinder, pulls its data, sees no caps, and calls every picture RGB. So the typefinder here gives
-//! a type of its own, and `htj2kfile` passes that on as `image/x-jpc`, in push mode.
+//! Containers give HT and Part 1 streams the same caps. So the parser comes before `jpeg2000parse` in `decodebin`, and
+//! gives HT streams a media type that only `htj2kdec` takes. Any other stream goes on to `jpeg2000parse`.
 
+mod caps;
+mod framer;
 mod imp;
+mod outlet;
+mod stream;
 mod typefind;
 
 use gst::glib;
 use gst::prelude::*;
-use gst_video::gst_base;
 
 glib::wrapper! {
-    pub struct Htj2kFile(ObjectSubclass<imp::Htj2kFile>) @extends gst_base::BaseTransform, gst::Element, gst::Object;
+    pub struct Htj2kParse(ObjectSubclass<imp::Htj2kParse>) @extends gst::Bin, gst::Element, gst::Object;
 }
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
-    gst::Element::register(Some(plugin), "htj2kfile", gst::Rank::PRIMARY, Htj2kFile::static_type())?;
+    gst::Element::register(Some(plugin), "htj2kparse", gst::Rank::PRIMARY + 1, Htj2kParse::static_type())?;
     typefind::register(plugin)
 }
