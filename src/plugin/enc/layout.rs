@@ -10,6 +10,9 @@ use crate::error::SettingError;
 use crate::plugin::common::planes::{PlaneRange, plane_ranges};
 use crate::plugin::common::raw_caps::frame_duration;
 
+/// A caps field for what the frames really hold, where the running GStreamer is too old to know that format.
+const CODED_FORMAT: &str = "coded-format";
+
 /// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scan {
@@ -34,6 +37,12 @@ impl Layout {
         let refuse = |allowed: &str| SettingError::new(format!("Input of {caps}"), allowed);
         let info = VideoInfo::from_caps(caps).map_err(|_| refuse("it must be raw video of under 4 GiB a frame"))?;
         let format = Format::by_name(info.name()).ok_or_else(|| refuse("the sink pad lists the formats"))?;
+        let format = match caps.structure(0).and_then(|fields| fields.get::<&str>(CODED_FORMAT).ok()) {
+            Some(name) => Format::by_name(name)
+                .filter(|coded| coded.components == format.components)
+                .ok_or_else(|| refuse("coded-format must name a format with the same planes as format"))?,
+            None => format,
+        };
         let scan = match info.interlace_mode() {
             VideoInterlaceMode::Progressive => Scan::Frames,
             VideoInterlaceMode::Alternate => Scan::Fields,
