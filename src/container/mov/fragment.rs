@@ -45,7 +45,15 @@ pub fn write(number: u32, runs: &[Run], out: &mut Output) -> Vec<u64> {
     let mut header = headers(headers(0).len() as u32 + 8);
     header.extend((8 + runs.iter().map(Run::bytes).sum::<u32>()).to_be_bytes());
     header.extend(b"mdat");
-    out.append(header);
+    if out.is_seekable() {
+        // ffmpeg refuses a whole file that ends inside a `moof`, so the box gets its type only once it is written.
+        let kind = out.position() + 4;
+        header[4..8].copy_from_slice(b"free");
+        out.append(header);
+        out.overwrite(kind, &b"moof"[..]);
+    } else {
+        out.append(header);
+    }
     let append = |run: &Run| {
         let start = out.position();
         run.data.iter().for_each(|bytes| out.append(bytes.clone()));

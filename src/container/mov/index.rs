@@ -2,6 +2,10 @@
 
 use super::atom::{Wide, atom, is_wide};
 
+/// Follows `stsc`'s table once for each run. Releases of `qtdemux` from late 2024 to early 2025, and Debian's 1.22, want
+/// that much more than the table holds. Without it they give PCM wrong times, and drop it from a file of some minutes.
+const SPARE: [u8; 4] = [0; 4];
+
 #[derive(Default)]
 pub struct Index {
     /// Runs of a count of samples and their duration.
@@ -41,7 +45,7 @@ impl Index {
 
     pub fn bytes(&self) -> usize {
         let Index { durations, sizes, chunk_runs, offsets, .. } = self;
-        size_of_val(&durations[..]) + size_of_val(&sizes[..]) + size_of_val(&chunk_runs[..]) + size_of_val(&offsets[..])
+        size_of_val(&durations[..]) + size_of_val(&sizes[..]) + (size_of::<[u32; 3]>() + SPARE.len()) * chunk_runs.len() + size_of_val(&offsets[..])
     }
 
     /// `sample_size` is 0 where each sample has its own.
@@ -49,11 +53,12 @@ impl Index {
         let is_wide = self.offsets.last().is_some_and(|&offset| is_wide(offset));
         let offsets: Vec<_> = self.offsets.iter().map(|&offset| Wide(is_wide, offset)).collect();
         let sample_size = if self.samples == 0 { 0 } else { sample_size };
+        let spare = SPARE.repeat(if sample_size == 0 { 0 } else { self.chunk_runs.len() });
         atom!(
             b"stbl",
             atom!(b"stsd", [0u32, 1], entry),
             atom!(b"stts", [0, self.durations.len() as u32], self.durations),
-            atom!(b"stsc", [0, self.chunk_runs.len() as u32], self.chunk_runs),
+            atom!(b"stsc", [0, self.chunk_runs.len() as u32], self.chunk_runs, spare),
             atom!(b"stsz", [0, sample_size, self.samples as u32], self.sizes),
             atom!(if is_wide { b"co64" } else { b"stco" }, [0, offsets.len() as u32], offsets),
         )

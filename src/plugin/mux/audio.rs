@@ -1,5 +1,6 @@
 //! An audio track's way from its pad to the writer, as samples that follow each other with no gap.
 
+use std::mem;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -25,13 +26,15 @@ pub struct AudioTrack {
     samples: Bytes,
     /// The start of a sample frame that the last buffer cut in two.
     remainder: Bytes,
+    /// Whether an overlap has taken all of the last buffer, and so goes on in the next.
+    is_dropping: bool,
 }
 
 impl AudioTrack {
     pub fn new(input: &Input, start: Duration) -> Result<AudioTrack, Refusal> {
         let labels = Audio { start, ..caps::audio(input)? };
         let (samples, remainder) = Default::default();
-        Ok(AudioTrack { labels, caps: input.caps.clone(), written: 0, silence: 0, samples, remainder })
+        Ok(AudioTrack { labels, caps: input.caps.clone(), written: 0, silence: 0, samples, remainder, is_dropping: false })
     }
 
     /// The time in the file of the next sample.
@@ -62,7 +65,8 @@ impl AudioTrack {
         self.remainder = self.samples.split_off(self.samples.len() / frame_bytes * frame_bytes);
 
         let (name, error) = (input.pad.name(), span(ahead.abs()));
-        if error <= TOLERANCE {
+        let was_dropping = mem::take(&mut self.is_dropping) && ahead < 0;
+        if error <= TOLERANCE && !was_dropping {
             Ok(None)
         } else if ahead > 0 {
             self.silence = ticks(error, rate);
@@ -70,7 +74,9 @@ impl AudioTrack {
         } else {
             let overlap = (ticks(error, rate) as usize).saturating_mul(frame_bytes).min(self.samples.len());
             self.samples = self.samples.slice(overlap..);
-            Ok(Some(format!("{name} goes back by {error:.0?} at {now:.3?}, so the overlap is dropped")))
+            self.is_dropping = self.samples.is_empty();
+            let warning = format!("{name} goes back by {error:.0?} at {now:.3?}, so the overlap is dropped");
+            Ok(Some(warning).filter(|_| !was_dropping))
         }
     }
 

@@ -65,19 +65,13 @@ impl State {
         &mut self.inputs[index]
     }
 
-    fn step(&mut self, container: &impl Container, element: &Aggregator) -> Result<(), Stop> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => {
-                for pad in element.sink_pads().iter().filter_map(|pad| pad.downcast_ref()) {
-                    self.input(pad);
-                }
-                self.inputs.retain(|input| input.pad.parent().is_some());
-                self.inputs.sort_by_key(|input| audio_number(&input.pad.name()));
-                self.file.insert(File::open(container, element, &self.inputs)?)
-            }
-        };
-        file.step(element, &self.inputs)
+    fn open(&mut self, container: &impl Container, element: &Aggregator) -> Result<File, Stop> {
+        for pad in element.sink_pads().iter().filter_map(|pad| pad.downcast_ref()) {
+            self.input(pad);
+        }
+        self.inputs.retain(|input| input.pad.parent().is_some());
+        self.inputs.sort_by_key(|input| audio_number(&input.pad.name()));
+        File::open(container, element, &self.inputs)
     }
 }
 
@@ -111,11 +105,17 @@ impl Muxer {
         }
     }
 
+    fn step(&self, state: &mut State, container: &impl Container, element: &Aggregator) -> Result<(), Stop> {
+        if state.file.is_none() {
+            state.file = Some(state.open(container, element)?);
+            self.is_writing.store(true, SeqCst);
+        }
+        state.file.as_mut().map_or(Ok(()), |file| file.step(element, &state.inputs))
+    }
+
     pub fn aggregate(&self, container: &impl Container, element: &Aggregator) -> Result<FlowSuccess, FlowError> {
         let mut state = self.state.lock().unwrap();
-        let result = state.step(container, element);
-        self.is_writing.store(state.file.is_some(), SeqCst);
-        let stop = match result {
+        let stop = match self.step(&mut state, container, element) {
             Ok(()) => return Ok(FlowSuccess::Ok),
             Err(stop @ (Stop::Flow(FlowError::Eos) | Stop::Refused(_))) => stop,
             Err(Stop::Flow(flow)) => return Err(flow),

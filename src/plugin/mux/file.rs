@@ -91,24 +91,26 @@ impl File {
         let frame = self.next_frame(&inputs[0])?;
         let audio = self.next_audio(element, inputs)?;
         let out = &mut self.sink.output;
-        match (frame, &mut self.video, audio) {
+        let now = match (frame, &mut self.video, audio) {
             (Some((buffer, time)), Some(video), audio) if audio.is_none_or(|(audio, _)| time <= audio) => {
                 inputs[0].pad.drop_buffer();
                 if !is_gap(&buffer) {
                     self.writer.frame(video.frame(&inputs[0], &buffer, time)?, out)?;
                 }
+                time
             }
-            (.., Some((_, number))) => {
+            (.., Some((time, number))) => {
                 let (index, track) = self.audio[number].as_mut().ok_or(gst::FlowError::Error)?;
                 let samples = track.take();
                 if track.is_empty() {
                     inputs[*index].pad.drop_buffer();
                 }
                 self.writer.audio(number, samples, out)?;
+                time
             }
             _ => return Err(gst::FlowError::Eos.into()),
-        }
-        Ok(self.sink.push(element)?)
+        };
+        Ok(self.sink.push_and_flush(element, now)?)
     }
 
     fn next_frame(&mut self, input: &Input) -> Result<Option<(gst::Buffer, Duration)>, Stop> {

@@ -56,7 +56,8 @@ impl ElementImpl for Htj2kMovMux {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<[gst::PadTemplate; 3]> = LazyLock::new(|| {
-            let files = VARIANTS.iter().map(|(_, _, caps, _)| parse(caps)).collect();
+            // `encodebin` needs a profile's caps to be a subset, and a profile often names no variant.
+            let files = VARIANTS.iter().map(|&(_, _, caps, _)| caps).chain(["video/quicktime"]).map(parse).collect();
             pad_templates(files, &["S24LE", "S16LE", "S32LE", "F32LE", "F64LE"])
         });
         &*TEMPLATES

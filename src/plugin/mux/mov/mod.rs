@@ -25,6 +25,6 @@ pub enum Variant {
 }
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
-    // Above `mj2mux`, so that `encodebin` picks this one. It takes nothing but JPEG 2000, so other profiles pass it by.
-    gst::Element::register(Some(plugin), "htj2kmovmux", gst::Rank::PRIMARY + 1, Htj2kMovMux::static_type())
+    // Below `qtmux`, which `encodebin` must still pick for a profile with nothing but audio.
+    gst::Element::register(Some(plugin), "htj2kmovmux", gst::Rank::MARGINAL, Htj2kMovMux::static_type())
 }
