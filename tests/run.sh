@@ -5,7 +5,7 @@ set -euo pipefail
 . "$(dirname "$0")/../pipelines/setup.bash"
 
 require_rust
-# g++ compiles the kernels for the host. Python runs an example and the recorder, and parses the Prometheus endpoint.
+# g++ compiles the kernels for the host. Python runs an example, and parses the Prometheus endpoint.
 install_packages "${build_packages[@]}" "${run_packages[@]}" g++ libopenjp2-7 \
     python3-gi gir1.2-gst-plugins-base-1.0 python3-prometheus-client gstreamer1.0-plugins-bad-apps ges1.0-tools
 cd "$root"

@@ -24,7 +24,7 @@ fn what_a_file_cannot_hold_is_an_error_that_leaves_a_whole_file() {
         (other("I420", "I420,colorimetry=bt2100-hlg"), "the colorimetry changes"),
         (other("I420", "I420,interlace-mode=interleaved"), "the scan changes"),
         (damaged(&codestream[..codestream.len() / 2]), "Frame 12 is not one whole codestream"),
-        (damaged(&codestream.repeat(2)), "more data follows"),
+        (damaged(&codestream.repeat(2)), "follows its EOC"),
         (damaged(&[]), "Frame 12 is not one whole codestream"),
         (at(&frames[0], FRAME * 10), "the time goes back"),
         (at(&frames[0], ClockTime::from_seconds(100_000)), "after the one before it"),
@@ -116,12 +116,14 @@ fn peers_read_a_cut_file() {
 fn all_but_the_last_second_is_on_disk_while_the_muxer_waits_for_more() {
     // The frames are so small that all of them fit in filesink's buffer.
     let (frames, file) = (encoded(75, "format=GRAY8,width=16,height=16,framerate=25/1"), Scratch::new("out.mov"));
-    let line = Line::new(&format!("appsrc name=in format=time ! htj2kmovmux ! filesink location={}", file.path.display()));
+    let line =
+        Line::new(&format!("appsrc name=in format=time ! htj2kmovmux ! filesink location={}", file.path.display()));
     let source = line.named("in").downcast::<gst_app::AppSrc>().unwrap();
     line.0.set_state(gst::State::Playing).unwrap();
     source.set_caps(frames[0].caps_owned().as_ref());
     for frame in &frames {
- source.push_buffer(frame.buffer_owned().unwrap()).unwrap(); }
+        source.push_buffer(frame.buffer_owned().unwrap()).unwrap();
+    }
     let stored = || std::fs::read(&file.path).unwrap().windows(4).filter(|kind| kind == b"jp2c").count();
     eventually("two seconds on disk", || (stored() > 50).then_some(()));
     let found = codestreams(&demux(&file.path, 0)[0]);

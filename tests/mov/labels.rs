@@ -252,7 +252,9 @@ fn qtdemux_gives_every_audio_track_back() {
     for name in ["out.mov", "out.mp4", "out.mj2"] {
         let (file, sound) = with_audio(name);
         for (found, sent) in demux(&file.path, TRACKS.len())[1..].iter().zip(sound) {
-            let field = |sample: &gst::Sample, name| sample.caps().unwrap().structure(0).unwrap().value(name).unwrap().serialize().unwrap();
+            let field = |sample: &gst::Sample, name| {
+                sample.caps().unwrap().structure(0).unwrap().value(name).unwrap().serialize().unwrap()
+            };
             for name in ["format", "rate", "channels"] {
                 assert_eq!(field(&found[0], name), field(&sent[0], name));
             }
@@ -286,7 +288,8 @@ fn the_variant_follows_the_property_then_the_caps_then_the_name() {
         ("variant=mj2", "out.mp4", b"mjp2"),
     ] {
         let file = Scratch::new(name);
-        feeding(&format!("htj2kmovmux name=mux {muxer} ! filesink location={}", file.path.display()), &[&frames]).play();
+        feeding(&format!("htj2kmovmux name=mux {muxer} ! filesink location={}", file.path.display()), &[&frames])
+            .play();
         let start = &std::fs::read(&file.path).unwrap()[..24];
         assert!(start.windows(8).any(|word| word[..4] == *b"ftyp" && word[4..] == *brand), "{muxer} {name}");
     }

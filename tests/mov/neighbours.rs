@@ -13,7 +13,9 @@ fn segment(file: &Scratch, index: usize) -> std::path::PathBuf {
 #[test]
 fn splitmuxsink_loses_nothing_at_a_cut() {
     let (frames, sound) = (encoded(60, SMALL), noise(60, ClockTime::ZERO));
-    for how in ["muxer=htj2kmovmux", "muxer=htj2kmovmux reset-muxer=false", "muxer-factory=htj2kmovmux async-finalize=true"] {
+    for how in
+        ["muxer=htj2kmovmux", "muxer=htj2kmovmux reset-muxer=false", "muxer-factory=htj2kmovmux async-finalize=true"]
+    {
         let file = Scratch::new("%d.mov");
         let sink = format!("splitmuxsink name=mux {how} max-size-time=1000000000 location={}", file.path.display());
         feeding(&sink, &[&frames, &sound]).play();

@@ -13,7 +13,11 @@ use crate::rig::Line;
 pub fn demux(path: &Path, audio_tracks: usize) -> Vec<Vec<gst::Sample>> {
     let pads = ["video_0".into()].into_iter().chain((0..audio_tracks).map(|index| format!("audio_{index}")));
     let sinks = pads.enumerate().map(|(index, pad)| format!("demux.{pad} ! fakesink async=false name=out{index} "));
-    collect(&Line::new(&format!("filesrc location={} ! qtdemux name=demux {}", path.display(), String::from_iter(sinks))))
+    collect(&Line::new(&format!(
+        "filesrc location={} ! qtdemux name=demux {}",
+        path.display(),
+        String::from_iter(sinks)
+    )))
 }
 
 /// Without their boxes.
@@ -44,7 +48,8 @@ pub fn layout(path: &Path) -> Vec<String> {
 }
 
 fn output(program: &str, before: &str, path: &Path, after: &str) -> Vec<u8> {
-    let output = peer(program).args(before.split_whitespace()).arg(path).args(after.split_whitespace()).output().unwrap();
+    let output =
+        peer(program).args(before.split_whitespace()).arg(path).args(after.split_whitespace()).output().unwrap();
     assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }

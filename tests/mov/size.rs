@@ -41,7 +41,9 @@ impl Direct {
 
     fn push(&mut self, codestream: &Bytes, time: Duration) {
         let (codestream, header) = (codestream.clone(), self.header.clone());
-        self.writer.frame(Frame { codestream, header, time, duration: None, captions: Vec::new() }, &mut self.out).unwrap();
+        self.writer
+            .frame(Frame { codestream, header, time, duration: None, captions: Vec::new() }, &mut self.out)
+            .unwrap();
     }
 }
 

@@ -23,7 +23,8 @@ fn assert_near(found: &[ClockTime], expected: &[ClockTime]) {
 fn random_streams(seed: u64) -> (Vec<gst::Sample>, Vec<gst::Sample>, Vec<ClockTime>, ClockTime) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (base, offset) = (MS * random.u64(..1 << 30), ClockTime::from_useconds(125 * random.u64(1..4000)));
-    let (mut time, audio_start) = if seed.is_multiple_of(2) { (offset, MS * 0) } else { (MS * 0, offset) };
+    let (mut time, audio_start) =
+        if seed.is_multiple_of(2) { (offset, ClockTime::ZERO) } else { (ClockTime::ZERO, offset) };
     let mut caps = None;
     let (mut frames, mut times) = (Vec::new(), Vec::new());
     for frame in encoded(30, SMALL) {
@@ -44,7 +45,9 @@ fn a_varying_rate_and_an_offset_come_back_from_a_file_and_from_a_stream() {
             let found = demux(&file.path, 1);
             assert!(codestreams(&found[0]) == codestreams(&frames) && joined(&found[1]) == joined(&sound), "{seed}");
             assert_near(&times(&found[0]), &frame_times);
-            let lengths = found[1].iter().map(|buffer| ClockTime::SECOND.mul_div_floor(bytes(buffer).len() as u64, 4 * 48_000).unwrap());
+            let lengths = found[1]
+                .iter()
+                .map(|buffer| ClockTime::SECOND.mul_div_floor(bytes(buffer).len() as u64, 4 * 48_000).unwrap());
             let starts = lengths.scan(audio_start, |time, length| Some(std::mem::replace(time, *time + length)));
             assert_near(&times(&found[1]), &Vec::from_iter(starts));
         }
@@ -59,7 +62,9 @@ fn peers_find_a_varying_rate_and_an_offset() {
         for file in [mux(&[&frames, &sound]), streamed(&[&frames, &sound])] {
             let times = |streams| {
                 let seconds = |packet: &serde_json::Value| packet["pts_time"].as_str().unwrap().parse().unwrap();
-                Vec::from_iter(ffprobe(&file.path, "packets", streams).iter().map(seconds).map(ClockTime::from_seconds_f64))
+                Vec::from_iter(
+                    ffprobe(&file.path, "packets", streams).iter().map(seconds).map(ClockTime::from_seconds_f64),
+                )
             };
             assert_near(&times("v"), &frame_times);
             assert_near(&times("a")[..1], &[audio_start]);
@@ -89,7 +94,7 @@ fn a_dropped_frame_leaves_the_others_in_their_places() {
 
 #[test]
 fn jitter_in_audio_is_ignored_and_a_gap_or_an_overlap_is_mended_with_a_warning() {
-    let (frames, sound) = (encoded(20, SMALL), noise(20, MS * 0));
+    let (frames, sound) = (encoded(20, SMALL), noise(20, ClockTime::ZERO));
     let mut random = fastrand::Rng::with_seed(1);
     let jitter = |(buffer, index): (_, u64)| at(buffer, FRAME * index + MS * random.u64(..20 * index.min(1) + 1));
     let file = mux(&[&frames, &Vec::from_iter(sound.iter().zip(0..).map(jitter))]);
@@ -105,7 +110,7 @@ fn jitter_in_audio_is_ignored_and_a_gap_or_an_overlap_is_mended_with_a_warning()
 
 #[test]
 fn audio_in_one_buffer_or_cut_inside_samples_comes_back_whole() {
-    let (frames, sound) = (encoded(50, SMALL), joined(&noise(50, MS * 0)));
+    let (frames, sound) = (encoded(50, SMALL), joined(&noise(50, ClockTime::ZERO)));
     for size in [sound.len(), 4001] {
         let caps = STEREO.parse().unwrap();
         let pieces: Vec<_> = sound.chunks(size).map(|piece| sample(&caps, piece.into(), None)).collect();

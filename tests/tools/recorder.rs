@@ -1,4 +1,4 @@
-//! The recorder. Only `recorder` knows that it is `pipelines/record.py`.
+//! `htj2k record`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,7 +25,7 @@ fn sources(video: &str, audio: &str, rate: &str) -> [String; 2] {
 
 fn recorder(folder: &Path, [video, audio]: &[String; 2], rate: &str) -> Command {
     let video = format!("{video} ! timecodestamper set-internal-timecode=10:00:00:00");
-    let mut command = python("pipelines/record.py");
+    let mut command = htj2k(&["record"]);
     command.arg(folder).args([
         "--seconds",
         "1",
@@ -88,9 +88,9 @@ fn check_cuts(rate: &str, samples_a_frame: f64, read: fn(&Path) -> Contents) {
 #[test]
 fn four_channels_lose_no_frame_and_no_sample_at_a_cut() {
     check_cuts("25/1", 1920.0, by_gstreamer);
+    check_cuts("30000/1001", 1601.6, by_gstreamer);
 }
 
-/// GStreamer 1.22's `mxfdemux` aborts on the few samples that its muxer has left over at such a rate.
 #[test]
 #[ignore = "needs current OpenJPH and ffmpeg"]
 fn peers_find_every_frame_and_sample_at_a_rate_that_splits_samples() {
@@ -108,7 +108,9 @@ fn the_last_segment_is_readable_after_a_kill_and_whole_after_another_signal() {
         eventually("a second segment", second_has_grown);
         assert_eq!(process.end_with(signal).status.success(), signal != Signal::KILL);
 
-        let (pictures, sound) = recorded(&folder, 0, 1920.0, by_gstreamer);
+        let (pictures, mut sound) = recorded(&folder, 0, 1920.0, by_gstreamer);
+        // Where the audio stops first, the muxer fills the last frames with silence.
+        sound.truncate(sound.iter().rposition(|&byte| byte != 0).unwrap() + 1);
         let count = format!("num-buffers={}", pictures.len());
         let expected = of_channel(&sources(&count, &format!("{count} samplesperbuffer=3840"), "25/1"), 0);
         assert!(pictures.len() > 52 && pictures == expected.0, "{} frames", pictures.len());
@@ -128,7 +130,7 @@ fn a_channel_that_fails_keeps_what_it_had_and_starts_again_while_the_other_goes_
     let failing = sources("! identity sync=true error-after={channel}000040", "! identity sync=true", "25/1");
     let process = Process::start(recorder(&folder, &failing, "25/1").args(["--channels", "2", "--seconds", "600"]));
     eventually("a second start", || (starts(&folder, "channel-1").len() >= 2).then_some(()));
-    assert!(process.errors().starts_with("channel-1: "), "{}", process.errors());
+    assert!(process.errors().starts_with("warning: channel-1/"), "{}", process.errors());
     assert_eq!(starts(&folder, "channel-2").len(), 1);
     assert_eq!(process.end_with(Signal::TERM).status.code(), Some(1));
     let (pictures, sound) = by_gstreamer(&starts(&folder, "channel-1")[0]);
@@ -146,10 +148,9 @@ fn a_write_that_fails_keeps_the_segment_up_to_there() {
     let mut limited = Command::new("env");
     limited.args(["--ignore-signal=XFSZ", "prlimit", &format!("--fsize={LIMIT}")]);
     limited.arg(recorder.get_program()).args(recorder.get_args()).args(["--channels", "1", "--seconds", "600"]);
-    limited.envs(recorder.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let process = Process::start(&mut limited);
     eventually("a second start", || (starts(&folder, "channel-1").len() >= 2).then_some(()));
-    assert!(process.errors().contains("channel-1: "), "{}", process.errors());
+    assert!(process.errors().contains("channel-1 starts again"), "{}", process.errors());
     assert_eq!(process.end_with(Signal::TERM).status.code(), Some(1));
     let first = &starts(&folder, "channel-1")[0];
     assert_eq!(first.metadata().unwrap().len(), LIMIT);
@@ -168,7 +169,7 @@ fn a_source_that_goes_silent_is_reported_and_the_other_is_still_recorded() {
         live[silent] = format!("concat name=both {brief} ! both. appsrc is-live=true format=time ! both. both.");
         let process = Process::start(recorder(&folder, &live, "25/1").args(["--channels", "1"]));
         eventually("three seconds on disk", || (files_in(&folder, "").len() >= 4).then_some(()));
-        assert!(process.errors().contains(&format!("channel-1: warning: no {kind}")), "{}", process.errors());
+        assert!(process.errors().contains(&format!("warning: channel-1/{kind}: no {kind}")), "{}", process.errors());
         drop(process);
         let (mut pictures, sound) = by_gstreamer(&files_in(&folder, "")[2]);
         assert_eq!((pictures.len(), sound.len()), (25, 48_000 * SAMPLE_BYTES));
@@ -176,5 +177,36 @@ fn a_source_that_goes_silent_is_reported_and_the_other_is_still_recorded() {
         let is_filled = if kind == "video" { pictures.len() == 1 } else { sound.iter().all(|&byte| byte == 0) };
         let goes_on = if kind == "video" { sound.iter().any(|&byte| byte != 0) } else { pictures.len() > 1 };
         assert!(is_filled && goes_on, "without {kind}");
+    }
+}
+
+#[test]
+fn a_source_that_comes_late_holds_up_nothing_and_is_then_recorded_in_its_own_format() {
+    for (late, kind) in ["video", "audio"].into_iter().enumerate() {
+        let (_parent, folder) = scratch();
+        let mut live = sources("is-live=true", "is-live=true", "25/1");
+        // A decoder gives no caps before its first buffer, which comes after 3 s.
+        let source = live[late].replace("is-live=true", "timestamp-offset=3000000000");
+        let stereo = source.replace("S24LE", "S16LE").replace("channels=8", "channels=2");
+        live[late] = [
+            format!("{source} ! identity sync=true ! jpegenc ! jpegdec"),
+            format!("{stereo} ! identity sync=true ! mulawenc ! mulawdec"),
+        ][late]
+            .clone();
+        let process = Process::start(recorder(&folder, &live, "25/1").args(["--channels", "1"]));
+        eventually("six seconds on disk", || (files_in(&folder, "").len() > 6).then_some(()));
+        let errors = process.errors();
+        assert!(errors.contains(&format!("no {kind}")) && errors.contains(&format!("{kind} is arriving")), "{errors}");
+        assert!(errors.lines().all(|line| line.starts_with("warning: ")), "{errors}");
+        process.end_with(Signal::TERM).success();
+
+        let segments = files_in(&folder, "");
+        for (segment, has_come) in [(&segments[0], false), (&segments[5], true)] {
+            let (mut pictures, sound) = by_gstreamer(segment);
+            pictures.dedup();
+            let is_real = [pictures.len() > 1, sound.iter().any(|&byte| byte != 0)];
+            assert!(is_real[late] == has_come && is_real[1 - late], "{segment:?} without {kind}");
+            assert!(!has_come || (pictures.len(), sound.len()) == (25, 48_000 * 3 * [8, 2][late]), "{segment:?}");
+        }
     }
 }

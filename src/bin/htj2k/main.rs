@@ -5,6 +5,7 @@ mod bench;
 mod launch;
 mod link;
 mod output;
+mod record;
 mod run;
 mod runner;
 mod text;
@@ -21,6 +22,7 @@ use clap::Parser;
 enum Command {
     Run(run::Arguments),
     Bench(bench::Arguments),
+    Record(record::Arguments),
     Send(link::send::Arguments),
     Receive(link::receive::Arguments),
 }
@@ -36,6 +38,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Record(arguments) => record::record(&arguments),
         Command::Send(arguments) => link::send::send(&arguments),
         Command::Receive(arguments) => link::receive::receive(&arguments),
     }

@@ -45,7 +45,10 @@ impl Index {
 
     pub fn bytes(&self) -> usize {
         let Index { durations, sizes, chunk_runs, offsets, .. } = self;
-        size_of_val(&durations[..]) + size_of_val(&sizes[..]) + (size_of::<[u32; 3]>() + SPARE.len()) * chunk_runs.len() + size_of_val(&offsets[..])
+        size_of_val(&durations[..])
+            + size_of_val(&sizes[..])
+            + (size_of::<[u32; 3]>() + SPARE.len()) * chunk_runs.len()
+            + size_of_val(&offsets[..])
     }
 
     /// `sample_size` is 0 where each sample has its own.

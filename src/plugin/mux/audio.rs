@@ -34,7 +34,15 @@ impl AudioTrack {
     pub fn new(input: &Input, start: Duration) -> Result<AudioTrack, Refusal> {
         let labels = Audio { start, ..caps::audio(input)? };
         let (samples, remainder) = Default::default();
-        Ok(AudioTrack { labels, caps: input.caps.clone(), written: 0, silence: 0, samples, remainder, is_dropping: false })
+        Ok(AudioTrack {
+            labels,
+            caps: input.caps.clone(),
+            written: 0,
+            silence: 0,
+            samples,
+            remainder,
+            is_dropping: false,
+        })
     }
 
     /// The time in the file of the next sample.

@@ -63,14 +63,20 @@ pub fn run(pipeline: &gst::Pipeline, options: &Options) -> Result<()> {
     let mut monitor = Monitor::new(options, output::files_of(pipeline.upcast_ref()))?;
     monitor.watch(pipeline);
     let for_signal = pipeline.clone();
-    signals::on_stop(Duration::from_secs(options.stop_timeout.into()), move || send_eos(&for_signal))?;
+    on_stop(options, move || send_eos(&for_signal))?;
     let played = play(pipeline, &mut monitor);
     let is_live = is_live(pipeline);
     let stopped = pipeline.set_state(gst::State::Null).map(drop).context("the pipeline does not stop");
     played.and(stopped).and(monitor.finish(is_live))
 }
 
-fn play(pipeline: &gst::Pipeline, monitor: &mut Monitor) -> Result<()> {
+/// Calls `stop` at the first signal that asks the command to end.
+pub fn on_stop(options: &Options, stop: impl FnOnce() + Send + 'static) -> Result<()> {
+    signals::on_stop(Duration::from_secs(options.stop_timeout.into()), stop)
+}
+
+/// Until the pipeline's end or its first error. The caller stops it.
+pub fn play(pipeline: &gst::Pipeline, monitor: &mut Monitor) -> Result<()> {
     let bus = pipeline.bus().expect("a pipeline has a bus");
     if let Err(refusal) = pipeline.set_state(gst::State::Playing) {
         let messages: Vec<_> = bus.iter().inspect(|message| monitor.handle(message)).collect();
@@ -105,7 +111,7 @@ fn play(pipeline: &gst::Pipeline, monitor: &mut Monitor) -> Result<()> {
 }
 
 /// Does what a message asks of the application.
-fn react(pipeline: &gst::Pipeline, message: &gst::Message) -> Result<()> {
+pub fn react(pipeline: &gst::Pipeline, message: &gst::Message) -> Result<()> {
     match message.view() {
         MessageView::Latency(_) => {
             // This fails while an element is not ready, and that element asks again.
@@ -125,7 +131,7 @@ fn error_of(message: &gst::Message) -> Option<anyhow::Error> {
 }
 
 /// Returns at once, though the event may wait for a source that is stuck.
-fn send_eos(pipeline: &gst::Pipeline) {
+pub fn send_eos(pipeline: &gst::Pipeline) {
     let pipeline = pipeline.clone();
     std::thread::spawn(move || pipeline.send_event(gst::event::Eos::new()));
 }

@@ -112,6 +112,10 @@ impl Monitor {
         }
     }
 
+    pub fn warn(&self, text: &str) {
+        self.screen.warn(text);
+    }
+
     /// Prints the summary and closes the exports. Call it after the pipelines have stopped.
     pub fn finish(mut self, is_live: bool) -> Result<()> {
         self.channels.iter_mut().for_each(|Channel { element, totals, .. }| totals.read_stats(element));
@@ -123,8 +127,11 @@ impl Monitor {
 
     fn index_of(&mut self, element: &gst::Object) -> usize {
         self.channels.iter().position(|channel| channel.element == *element).unwrap_or_else(|| {
-            self.channels.push(Channel::new(element));
-            self.channels.len() - 1
+            // A pipeline that has been built anew takes the row of the one before.
+            let new = Channel::new(element);
+            let index = self.channels.iter().position(|old| old.name == new.name).unwrap_or(self.channels.len());
+            self.channels.splice(index..self.channels.len().min(index + 1), [new]);
+            index
         })
     }
 
