@@ -6,6 +6,7 @@ mod common;
 mod damage;
 mod fields;
 mod formats;
+mod gpu;
 mod parser;
 #[path = "../element/rig.rs"]
 mod rig;

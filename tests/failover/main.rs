@@ -1,7 +1,8 @@
-//! `htj2kenc` on the emulated GPU, which can fail any call.
+//! `htj2kenc` and `htj2kdec` on the emulated GPU, which can fail any call.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod decoder;
 #[path = "../emulator/mod.rs"]
 mod emulator;
 mod faults;
@@ -12,6 +13,9 @@ mod old_gstreamer;
 mod resources;
 #[path = "../element/rig.rs"]
 mod rig;
+#[path = "../dec_element/streams.rs"]
+#[allow(dead_code, reason = "these tests use only a part")]
+mod streams;
 #[path = "../element/stress.rs"]
 mod stress;
 

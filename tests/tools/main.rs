@@ -3,6 +3,7 @@
 mod bench;
 #[path = "../common/mod.rs"]
 mod common;
+mod decode;
 mod examples;
 mod exports;
 mod failures;

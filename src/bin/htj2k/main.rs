@@ -2,6 +2,7 @@
 
 mod advice;
 mod bench;
+mod decode;
 mod launch;
 mod link;
 mod output;
@@ -20,6 +21,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "htj2k", version)]
 enum Command {
+    Decode(decode::Arguments),
     Run(run::Arguments),
     Bench(bench::Arguments),
     Record(record::Arguments),
@@ -36,6 +38,7 @@ fn init() -> anyhow::Result<()> {
 fn execute(command: Command) -> anyhow::Result<()> {
     init()?;
     match command {
+        Command::Decode(arguments) => decode::decode(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Record(arguments) => record::record(&arguments),

@@ -1,5 +1,6 @@
 //! An output buffer while the back ends write it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use gst_video::prelude::*;
@@ -17,6 +18,8 @@ pub struct OutputFrame {
     pub format: Arc<OutputFormat>,
     /// `None` once it has been taken.
     storage: Mutex<Option<Storage>>,
+    was_on_device: AtomicBool,
+    was_replaced: AtomicBool,
 }
 
 enum Storage {
@@ -31,7 +34,13 @@ impl OutputFrame {
         let last_field = format.has_fields.then_some(1);
         let usable = |buffer: &gst::Buffer| buffer.is_writable() && ranges(&format, buffer, last_field).is_ok();
         let buffer = pooled.filter(usable).map_or_else(|| plain_buffer(&format), Ok)?;
-        Ok(OutputFrame { format, storage: Mutex::new(Some(Storage::Unmapped(buffer))) })
+        let storage = Mutex::new(Some(Storage::Unmapped(buffer)));
+        Ok(OutputFrame { format, storage, was_on_device: false.into(), was_replaced: false.into() })
+    }
+
+    /// Whether a finished field may have stayed behind in the memory of a GPU that has failed.
+    pub fn may_lack_a_field(&self) -> bool {
+        self.format.has_fields && self.was_on_device.load(Relaxed) && self.was_replaced.load(Relaxed)
     }
 
     /// # Safety
@@ -47,7 +56,10 @@ impl OutputFrame {
     fn map(&self, buffer: gst::Buffer) -> Result<Storage, Error> {
         let map = |buffer| VideoFrame::from_buffer_writable(buffer, &self.format.info).ok();
         // CUDA memory cannot be mapped once its GPU has failed.
-        let frame = map(buffer).or_else(|| map(plain_buffer(&self.format).ok()?));
+        let frame = map(buffer).or_else(|| {
+            self.was_replaced.store(true, Relaxed);
+            map(plain_buffer(&self.format).ok()?)
+        });
         let mut frame = frame.ok_or_else(|| Error::Resources("an output buffer cannot be mapped".into()))?;
         let starts = std::array::from_fn(|plane| {
             frame.plane_data_mut(plane as u32).map_or(0, |bytes| bytes.as_mut_ptr().expose_provenance())
@@ -103,6 +115,7 @@ impl Destination for Lines {
         CudaContext::of(buffer).filter(|context| Some(context) == format.cuda.as_ref())?;
         let spans = ranges(format, buffer, self.field).ok()?;
         let OnDevice { address, stream } = OnDevice::for_writing(buffer.get_mut()?)?;
+        self.frame.was_on_device.store(true, Relaxed);
         let addresses = spans.each_ref().map(|span| address + span.bytes.start as u64);
         // SAFETY: The frame holds the buffer, which lies in the back end's context and covers the spans.
         Some(unsafe { DevicePlanes::new(addresses, spans.map(|span| span.stride), stream) })

@@ -83,7 +83,7 @@ impl Decoder {
         if pending.output.format.info.is_interlaced() {
             writable.set_video_flags(pending.flags);
         }
-        if pending.is_damaged.load(Relaxed) {
+        if pending.is_damaged.load(Relaxed) || pending.output.may_lack_a_field() {
             self.damaged.fetch_add(1, Relaxed);
             writable.set_flags(gst::BufferFlags::CORRUPTED);
         }

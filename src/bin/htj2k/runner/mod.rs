@@ -24,6 +24,7 @@ use gst::prelude::*;
 
 pub use self::monitor::Monitor;
 pub use self::receiver::DELAY_MESSAGE;
+pub use self::signals::was_stopped;
 use crate::{output, text};
 
 const REFRESH: Duration = Duration::from_millis(200);

@@ -1,11 +1,19 @@
 //! The signals that ask the command to stop.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+
+static WAS_STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a signal has come, so that the end of a stream may not be that of its input.
+pub fn was_stopped() -> bool {
+    WAS_STOPPED.load(SeqCst)
+}
 
 /// The first signal calls `stop`, and ends the process if it is still running after `timeout`.
 ///
@@ -16,6 +24,7 @@ pub fn on_stop(timeout: Duration, stop: impl FnOnce() + Send + 'static) -> Resul
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     thread::spawn(move || {
         signals.forever().next();
+        WAS_STOPPED.store(true, SeqCst);
         stop();
         thread::sleep(timeout);
         // Standard error may be blocked, so the exit does not depend on this line.
