@@ -11,7 +11,7 @@ use crate::cpu::simd::{left_neighbours, load, store, unrolled};
 use crate::prefetch::prefetch;
 
 /// Which of a sample's two neighbours lie inside its line.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Neighbours {
     Both,
     Before,
@@ -20,7 +20,7 @@ pub enum Neighbours {
 }
 
 /// What a step must know of the ends of its lines. Longer rows are extended in memory instead.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Edges {
     pub across: Neighbours,
     /// For each pair of input rows and each lifting step.
@@ -51,12 +51,12 @@ pub struct Lifting<'a> {
 
 impl Lifting<'_> {
     #[inline(always)]
-    pub fn run<S: Simd, F: InverseFilter>(self, simd: S, edges: Edges) {
-        let Lifting { input, gain, count, memory, out, rounding, destination } = self;
+    pub fn run<S: Simd, F: InverseFilter>(&mut self, simd: S, edges: Edges) {
+        let Lifting { ref input, gain, count, ref mut memory, ref mut out, rounding, destination } = *self;
         let (lanes, vectors) = (S::u32s::LEN, count.div_ceil(S::u32s::LEN));
         // Slices of one known length need no checks in the loop.
         let input = unrolled!(y => unrolled!(i => &input[y][i.min(1)][i / 2..][..vectors * lanes]; 0, 1, 2));
-        let out = out.map(|row| &mut row[..2 * vectors * lanes]);
+        let out = out.each_mut().map(|row| &mut row[..2 * vectors * lanes]);
         let mut left = [[S::u32s::splat(simd, 0); 4]; MAX_STEPS];
         for (vector, memory) in (0..vectors).zip(memory.chunks_exact_mut(2 * F::STEPS * lanes)) {
             let at = vector * lanes;

@@ -1,6 +1,7 @@
 //! Decoding on the CPU.
 
 mod blocks;
+mod extension;
 mod filter;
 mod lifting;
 mod output;

@@ -72,32 +72,31 @@ pub struct TileSpan {
     pub bytes: Range<usize>,
     /// Those at its start in which the tiles to its left have set bits.
     shared_bytes: usize,
-    /// For each component, the samples of the first group that lie left of the tile.
-    leads: [usize; MAX_COMPONENTS],
+    /// For each component, where the first group starts in its [`SampleRow`]. That can be left of the tile.
+    starts: [usize; MAX_COMPONENTS],
 }
 
 impl TileSpan {
     /// The span of the next tile to the right, which has these `columns` of each component.
     pub fn next(&self, packer: &Packer, columns: &[Range<usize>; MAX_COMPONENTS], row_bytes: usize) -> TileSpan {
-        let (mut first, mut end, mut leads) = (usize::MAX, 0, [0; _]);
+        let (mut first, mut end, mut starts) = (usize::MAX, 0, [0; _]);
         for (component, per_group) in packer.components() {
             first = first.min(columns[component].start / per_group);
             end = end.max(columns[component].end.div_ceil(per_group));
         }
-        packer
-            .components()
-            .for_each(|(component, per_group)| leads[component] = columns[component].start - first * per_group);
+        packer.components().for_each(|(component, per_group)| {
+            starts[component] = MARGIN + first * per_group - columns[component].start
+        });
         let bytes = first * packer.group_bytes..row_bytes.min(end * packer.group_bytes);
-        TileSpan { shared_bytes: self.bytes.end.saturating_sub(bytes.start), bytes, leads }
+        TileSpan { shared_bytes: self.bytes.end.saturating_sub(bytes.start), bytes, starts }
     }
 
     /// Writes the span of a row. The margins of `samples` hold zeros.
     pub fn pack(&self, level: Level, packer: &Packer, samples: &[SampleRow; MAX_COMPONENTS], out: &mut [u8]) {
-        let samples = std::array::from_fn(|c| samples[c].get(MARGIN - self.leads[c]..).unwrap_or_default());
         let mut kept = [0; MAX_SHARED_BYTES];
         let kept = &mut kept[..self.shared_bytes];
         kept.iter_mut().zip(&*out).for_each(|(kept, byte)| *kept = *byte);
-        dispatch!(level, simd => packer.run(simd, samples, out));
+        dispatch!(level, simd => packer.run(simd, samples, &self.starts, out));
         out.iter_mut().zip(kept).for_each(|(byte, kept)| *byte |= *kept);
     }
 }

@@ -4,6 +4,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::output::SampleRow;
 use crate::codec::{Format, MAX_COMPONENTS};
 use crate::cpu::simd::{VECTOR_BYTES, load, store};
 
@@ -58,25 +59,38 @@ impl Packer {
         self.placements.iter().map(|placement| (placement.component, placement.samples_per_group))
     }
 
-    /// Fills `out`. `samples` start with its first group, and each has a vector of room behind its last group.
+    /// Fills `out`. Its first group is at `starts` in the rows, and they have a vector of room behind its last.
     #[inline(always)]
-    pub fn run<S: Simd>(&self, simd: S, samples: [&[u16]; MAX_COMPONENTS], out: &mut [u8]) {
+    pub fn run<S: Simd>(
+        &self,
+        simd: S,
+        rows: &[SampleRow; MAX_COMPONENTS],
+        starts: &[usize; MAX_COMPONENTS],
+        out: &mut [u8],
+    ) {
         match self.placements.len() {
-            1 => self.run_with::<S, 1>(simd, samples, out),
-            2 => self.run_with::<S, 2>(simd, samples, out),
-            3 => self.run_with::<S, 3>(simd, samples, out),
-            _ => self.run_with::<S, 4>(simd, samples, out),
+            1 => self.run_with::<S, 1>(simd, rows, starts, out),
+            2 => self.run_with::<S, 2>(simd, rows, starts, out),
+            3 => self.run_with::<S, 3>(simd, rows, starts, out),
+            _ => self.run_with::<S, 4>(simd, rows, starts, out),
         }
     }
 
     #[inline(always)]
-    fn run_with<S: Simd, const COUNT: usize>(&self, simd: S, samples: [&[u16]; MAX_COMPONENTS], out: &mut [u8]) {
+    fn run_with<S: Simd, const COUNT: usize>(
+        &self,
+        simd: S,
+        rows: &[SampleRow; MAX_COMPONENTS],
+        starts: &[usize; MAX_COMPONENTS],
+        out: &mut [u8],
+    ) {
         let (factors, shuffle) = (S::u16s::splat(simd, 0), S::u8s::splat(simd, 0));
         let mut sources = [Source::<S> { samples: &[], samples_per_step: 0, factors, shuffle }; COUNT];
         for (source, own) in sources.iter_mut().zip(&self.placements[..COUNT]) {
             let (factors, shuffle) = (load(simd, &own.factors, 0), load(simd, &own.shuffle, 0));
             let samples_per_step = self.groups_per_step * own.samples_per_group;
-            *source = Source { samples: samples[own.component], samples_per_step, factors, shuffle };
+            *source =
+                Source { samples: &rows[own.component][starts[own.component]..], samples_per_step, factors, shuffle };
         }
         let (mut rest, step) = (out, self.groups_per_step * self.group_bytes);
         while rest.len() >= S::u8s::LEN {

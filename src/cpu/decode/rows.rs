@@ -62,14 +62,17 @@ impl Rows {
     /// Row `y` and the next, with their margins.
     #[inline(always)]
     pub fn pair_mut(&mut self, y: i64) -> [&mut [u32]; 2] {
-        let rows = [y, y + 1].map(|y| self.start_of(y)..self.start_of(y) + self.pitch);
-        self.buffer.view_mut().get_disjoint_mut(rows).expect("a ring has two rows or more")
+        let (top, bottom, pitch) = (self.start_of(y), self.start_of(y + 1), self.pitch);
+        let (before, after) = self.buffer.view_mut().split_at_mut(top.max(bottom));
+        let (first, second) = (&mut before[top.min(bottom)..][..pitch], &mut after[..pitch]);
+        if top < bottom { [first, second] } else { [second, first] }
     }
 
     /// A ring of four rows in the order of their places, without their left margins.
     #[inline(always)]
     pub fn four_mut(&mut self) -> [&mut [u32]; 4] {
-        let rows = [0, 1, 2, 3].map(|place| place * self.pitch + MARGIN..(place + 1) * self.pitch);
-        self.buffer.view_mut().get_disjoint_mut(rows).expect("the ring has four rows")
+        let (first, second) = self.buffer.view_mut()[..4 * self.pitch].split_at_mut(2 * self.pitch);
+        let ((a, b), (c, d)) = (first.split_at_mut(self.pitch), second.split_at_mut(self.pitch));
+        [&mut a[MARGIN..], &mut b[MARGIN..], &mut c[MARGIN..], &mut d[MARGIN..]]
     }
 }

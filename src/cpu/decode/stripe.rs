@@ -88,7 +88,8 @@ impl StripeDecoder {
                     let start =
                         |plane: usize, y: usize| picture.planes.row(plane, y).wrapping_add(spans[plane].bytes.start);
                     let destination = |plane: usize| Some([0, 1, 2, 3].map(|i| start(plane, y + i).cast_const()));
-                    let samples = self.sample_rows::<F>(context, set, i64::from(top) + y as i64, destination)?;
+                    let mut samples = Default::default();
+                    self.sample_rows::<F>(context, set, i64::from(top) + y as i64, destination, &mut samples)?;
                     for packer in &set.packers {
                         let span = &spans[packer.plane];
                         // SAFETY: the span lies inside the row that `HostPlanes` promises, and the caller gives us that row.
@@ -124,17 +125,19 @@ impl StripeDecoder {
         Ok(())
     }
 
-    /// Row `y` of the set's components, by their indices in the format.
-    fn sample_rows<F: InverseFilter>(
-        &mut self,
+    /// Finds row `y` of the set's components, by their indices in the format.
+    #[inline(always)]
+    fn sample_rows<'a, F: InverseFilter>(
+        &'a mut self,
         context: &mut Context,
         set: &ComponentSet,
         y: i64,
         destination: impl Fn(usize) -> Destination,
-    ) -> Result<[SampleRow<'_>; MAX_COMPONENTS], Error> {
-        let (plan, level, mut own) =
-            (context.plan, context.level, self.samples.view_mut().chunks_exact_mut(self.pitch));
-        let mut out: [SampleRow; MAX_COMPONENTS] = std::array::from_fn(|_| own.next().unwrap_or_default());
+        out: &mut [SampleRow<'a>; MAX_COMPONENTS],
+    ) -> Result<(), Error> {
+        let (plan, level) = (context.plan, context.level);
+        let mut own = self.samples.view_mut();
+        out.fill_with(|| own.split_off_mut(..self.pitch).unwrap_or_default());
         let coded = set.components.iter().take_while(|&&component| component < plan.components.len());
         let mut colours: [&[u32]; 3] = Default::default();
         for (&component, synthesis) in coded.zip(&mut self.components) {
@@ -149,7 +152,7 @@ impl StripeDecoder {
             } else {
                 colours[component] = rows.samples(y);
                 if component == 2 {
-                    dispatch!(level, simd => output::round::<_, F, 3>(simd, Rounding::new(plan, 0), colours, count, &mut out));
+                    dispatch!(level, simd => output::round::<_, F, 3>(simd, Rounding::new(plan, 0), colours, count, out));
                     context.clock.profile(Stage::Mct);
                 }
             }
@@ -158,7 +161,7 @@ impl StripeDecoder {
             out[component][..MARGIN].fill(0);
             out[component][MARGIN + self.columns[component].len()..][..MARGIN].fill(0);
         }
-        Ok(out)
+        Ok(())
     }
 }
 

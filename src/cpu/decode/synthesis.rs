@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fearless_simd::dispatch;
 
 use super::blocks::BandReader;
+use super::extension::Extension;
 use super::filter::{InverseFilter, Rounding};
 use super::lifting::{Destination, Edges, Lifting, Neighbours};
 use super::rows::{MARGIN, Rows};
@@ -30,8 +31,8 @@ struct WaveletLevel {
     memory: Buffer,
     /// The first of the two band rows that the next step takes. It is even.
     next_row: i64,
-    /// The first band column that a step takes, and their count.
-    first_column: i64,
+    extension: Extension,
+    /// The band columns that a step takes.
     columns: usize,
     gain: f32,
     rounding: Option<Rounding>,
@@ -47,7 +48,7 @@ impl Synthesis {
                 rows,
                 memory,
                 next_row: 0,
-                first_column: 0,
+                extension: Extension::default(),
                 columns: 0,
                 gain: 0.0,
                 rounding: None,
@@ -127,37 +128,47 @@ impl WaveletLevel {
     fn start<F: InverseFilter>(&mut self, area: Rect, first_row: i64) -> Result<(), Error> {
         let (steps, x0) = (F::STEPS as i64, i64::from(area.x0));
         self.next_row = ((first_row - steps).max(area.y0.into()) / 2) & !1;
-        self.first_column = x0 / 2 + 1 - steps / 2;
-        self.columns = ((i64::from(area.x1) + steps + 1) / 2 - self.first_column) as usize;
+        self.extension = Extension::new::<F>(area);
+        let first_column = self.extension.first_column;
+        self.columns = ((i64::from(area.x1) + steps + 1) / 2 - first_column) as usize;
         self.memory.reserve(2 * F::STEPS * self.columns.next_multiple_of(MARGIN) * size_of::<u32>())?;
-        self.rows.start(area, 4, steps, (x0 - (2 * self.first_column - steps)) as usize)
+        self.rows.start(area, 4, steps, (x0 - (2 * first_column - steps)) as usize)
     }
 
     fn step<F: InverseFilter>(&mut self, context: &Context, low: &mut Rows, destination: Destination) {
-        let (area, y, edges) = (self.rows.area, self.next_row, self.edges::<F>());
+        let (y, edges) = (self.next_row, self.edges::<F>());
         let [hl, lh, hh] = &mut self.bands;
-        let [[first, third], [second, fourth]] = [(low, &mut hl.rows), (&mut lh.rows, &mut hh.rows)]
-            .map(|(lows, highs)| extended::<F>(lows, highs, area, y, self.first_column));
-        let (input, memory, out) = ([first, second, third, fourth], self.memory.view_mut(), self.rows.four_mut());
-        let (gain, count, rounding) = (self.gain, self.columns, self.rounding);
-        let lifting = Lifting { input, gain, count, memory, out, rounding, destination };
-        if edges == Edges::NONE {
-            dispatch!(context.level, simd => lifting.run::<_, F>(simd, Edges::NONE));
-        } else {
-            dispatch!(context.level, simd => lifting.run::<_, F>(simd, edges));
+        let extension = &self.extension;
+        let (ll, hl) = (extension.apply::<F>(low, 0, y), extension.apply::<F>(&mut hl.rows, 1, y));
+        let (lh, hh) = (extension.apply::<F>(&mut lh.rows, 0, y), extension.apply::<F>(&mut hh.rows, 1, y));
+        let lifting = &mut Lifting {
+            input: [[ll[0], hl[0]], [lh[0], hh[0]], [ll[1], hl[1]], [lh[1], hh[1]]],
+            gain: self.gain,
+            count: self.columns,
+            memory: self.memory.view_mut(),
+            out: self.rows.four_mut(),
+            rounding: self.rounding,
+            destination,
+        };
+        match edges {
+            None => dispatch!(context.level, simd => lifting.run::<_, F>(simd, Edges::NONE)),
+            Some(edges) => dispatch!(context.level, simd => lifting.run::<_, F>(simd, edges)),
         }
         self.next_row += 2;
     }
 
-    fn edges<F: InverseFilter>(&self) -> Edges {
+    /// `None` if the next step meets no end of a line.
+    fn edges<F: InverseFilter>(&self) -> Option<Edges> {
         let (area, mut edges) = (self.rows.area, Edges::NONE);
+        let (first, last) = (i64::from(area.y0), i64::from(area.y1) - 1);
         if area.width() == 1 {
             edges.across = Neighbours::None;
+        } else if first + F::STEPS as i64 <= 2 * self.next_row && 2 * self.next_row + 2 < last {
+            return None;
         }
         for (pair, steps) in (self.next_row..).zip(&mut edges.down) {
             for (step, neighbours) in (0..).zip(&mut steps[..F::STEPS]) {
-                let y = 2 * pair - step;
-                *neighbours = match (y == i64::from(area.y0), y + 1 == i64::from(area.y1)) {
+                *neighbours = match (2 * pair - step == first, 2 * pair - step == last) {
                     (false, false) => Neighbours::Both,
                     (false, true) => Neighbours::Before,
                     (true, false) => Neighbours::After,
@@ -165,31 +176,6 @@ impl WaveletLevel {
                 };
             }
         }
-        edges
+        Some(edges)
     }
-}
-
-/// Mirrors row `y` and the next of two bands at the ends of `area`, and returns them as [`Lifting::input`] has them.
-fn extended<'a, F: InverseFilter>(
-    lows: &'a mut Rows,
-    highs: &'a mut Rows,
-    area: Rect,
-    y: i64,
-    first_column: i64,
-) -> [[&'a [u32]; 2]; 2] {
-    let starts = [lows.index_of(first_column), highs.index_of(first_column)];
-    let mut halves = [lows.pair_mut(y), highs.pair_mut(y)];
-    let (first, last) = (i64::from(area.x0), i64::from(area.x1) - 1);
-    // From the inside out, so that a short row is mirrored as often as it takes.
-    for distance in (1..=F::STEPS as i64).filter(|_| first < last) {
-        for (to, from) in [(first - distance, first + distance), (last + distance, last - distance)] {
-            let half = (to & 1) as usize;
-            let index = |x: i64| (starts[half] as i64 + (x >> 1) - first_column) as usize;
-            for row in &mut halves[half] {
-                row[index(to)] = row[index(from)];
-            }
-        }
-    }
-    let [[low, next_low], [high, next_high]] = halves;
-    [[&low[starts[0]..], &high[starts[1] - 1..]], [&next_low[starts[0]..], &next_high[starts[1] - 1..]]]
 }

@@ -12,17 +12,20 @@ use crate::codec::plan::Block;
 pub struct BlockOrder {
     /// By tile, component and band, and in raster order within the band.
     pub by_position: Vec<u32>,
+    /// The component and band of each of those.
+    bands: Vec<u16>,
     /// From the widest down, and from the highest down within a width.
     pub by_size: Vec<u32>,
 }
 
 impl BlockOrder {
     pub fn new(plan: &DecodePlan) -> BlockOrder {
+        let key_of = |block: &Block| band_key(plan, block.component.into(), block.band);
         let mut by_position: Vec<u32> = (0..plan.blocks.len() as u32).collect();
         for tile in &plan.tiles {
             by_position[tile.blocks.clone()].sort_unstable_by_key(|&index| {
                 let block = &plan.blocks[index as usize];
-                (band_key(plan, block), block.area.y0, block.area.x0)
+                (key_of(block), block.area.y0, block.area.x0)
             });
         }
         let mut by_size = by_position.clone();
@@ -30,19 +33,19 @@ impl BlockOrder {
             let quads = size_in_quads(plan.blocks[index as usize].area.size());
             Reverse((quads.width, quads.height))
         });
-        BlockOrder { by_position, by_size }
+        let bands = by_position.iter().map(|&index| key_of(&plan.blocks[index as usize])).collect();
+        BlockOrder { by_position, bands, by_size }
     }
 
     /// Where a band's blocks lie in [`Self::by_position`].
     pub fn band(&self, plan: &DecodePlan, tile: usize, component: usize, band: Band) -> Range<usize> {
-        let (blocks, wanted) = (plan.tiles[tile].blocks.clone(), (component, band.index(plan.levels)));
-        let (own, key) =
-            (&self.by_position[blocks.clone()], |&index: &u32| band_key(plan, &plan.blocks[index as usize]));
-        let (before, through) = (own.partition_point(|i| key(i) < wanted), own.partition_point(|i| key(i) <= wanted));
-        blocks.start + before..blocks.start + through
+        let (blocks, wanted) = (plan.tiles[tile].blocks.clone(), band_key(plan, component, band));
+        let keys = &self.bands[blocks.clone()];
+        blocks.start + keys.partition_point(|&key| key < wanted)
+            ..blocks.start + keys.partition_point(|&key| key <= wanted)
     }
 }
 
-fn band_key(plan: &DecodePlan, block: &Block) -> (usize, usize) {
-    (block.component.into(), block.band.index(plan.levels))
+fn band_key(plan: &DecodePlan, component: usize, band: Band) -> u16 {
+    (component << 8 | band.index(plan.levels)) as u16
 }
