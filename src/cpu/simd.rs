@@ -226,6 +226,7 @@ fn pick_words<S: Simd>(simd: S, first: S::u32s, second: S::u32s, indices: S::u32
 
 /// The bytes of the same 16 that `indices` name, and zeros for indices of 128.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub fn pick_bytes_or_zero<S: Simd>(simd: S, bytes: S::u8s, indices: S::u8s) -> S::u8s {
     #[cfg(target_arch = "x86_64")]
     {
@@ -233,7 +234,7 @@ pub fn pick_bytes_or_zero<S: Simd>(simd: S, bytes: S::u8s, indices: S::u8s) -> S
         return_if_level!(simd is Avx2: u8x32, |bytes, indices| _mm256_shuffle_epi8(bytes, indices));
     }
     // All other vectors have 16 bytes.
-    load(simd, bytes.swizzle_dyn_precise(indices).as_slice(), 0)
+    bytes.swizzle_dyn_precise(indices)
 }
 
 /// The bytes of a vector.

@@ -107,16 +107,14 @@ fn advance<'a, F: InverseFilter>(
     destination: Destination,
 ) -> Result<&'a mut Rows, Error> {
     let Some((level, coarser)) = levels.split_first_mut() else {
-        lowest.advance::<F>(context, y)?;
+        BandReader::advance::<F>(std::slice::from_mut(lowest), context, y)?;
         context.clock.profile(Stage::HtEncode);
         return Ok(&mut lowest.rows);
     };
     let area = level.rows.area;
     while !area.is_empty() && 2 * level.next_row - F::STEPS as i64 <= y.min(i64::from(area.y1) - 1) {
         let low = advance::<F>(coarser, lowest, context, level.next_row + 1, None)?;
-        for band in &mut level.bands {
-            band.advance::<F>(context, level.next_row + 1)?;
-        }
+        BandReader::advance::<F>(&mut level.bands, context, level.next_row + 1)?;
         context.clock.profile(Stage::HtEncode);
         level.step::<F>(context, low, destination);
         context.clock.profile(Stage::Dwt);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytemuck::{Zeroable, cast_slice};
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 
 use super::magsgn::{BlockStream, LANES, Located, PREFETCH_ROWS, Row, STREAM_MARGIN, Significant, Strip};
 use super::unstuff::{FILL_BYTES, OUTPUT_MARGIN, Stream, Unstuffer};
@@ -13,10 +13,14 @@ use crate::codec::geometry::Rect;
 use crate::cpu::buffers::{Buffer, BufferPool};
 use crate::cpu::decode::filter::{Dequantiser, InverseFilter};
 use crate::cpu::decode::rows::Rows;
-use crate::cpu::decode::stripe::Context;
+use crate::cpu::decode::stripe::{Context, ScannedPicture};
 use crate::cpu::simd::vector_bytes;
 use crate::error::Error;
 use crate::prefetch::prefetch_all;
+
+const MAX_BANDS: usize = 3;
+/// Narrow bands go through each pass together, so that their latencies overlap. Wide ones would overflow the cache.
+const MAX_STRIPS_TOGETHER: usize = 48;
 
 /// The working memory that all bands of a stripe use in turn.
 #[derive(Default)]
@@ -72,16 +76,30 @@ impl BandReader {
         self.rows.start(area, if is_aligned { 2 } else { 4 }, 0, 0)
     }
 
-    /// Decodes as far as row `y`, or to the end.
-    pub fn advance<F: InverseFilter>(&mut self, context: &mut Context, y: i64) -> Result<(), Error> {
-        while i64::from(self.remaining.start) <= y && !(self.remaining.is_empty() && self.waiting.is_empty()) {
-            if self.remaining.is_empty() {
-                self.begin_blocks(context)?;
-            } else {
-                self.decode_row::<F>(context);
+    /// Decodes up to three bands as far as row `y`, or to their ends.
+    pub fn advance<F: InverseFilter>(bands: &mut [BandReader], context: &mut Context, y: i64) -> Result<(), Error> {
+        loop {
+            let mut strips = 0;
+            for band in &mut *bands {
+                while band.remaining.is_empty() && !band.waiting.is_empty() && i64::from(band.remaining.start) <= y {
+                    band.begin_blocks(context)?;
+                }
+                strips += if band.is_due(y) { band.strips.len() } else { 0 };
+            }
+            if strips == 0 {
+                return Ok(());
+            }
+            let located = &mut context.scratch.located;
+            located.resize(located.len().max(strips), Located::zeroed());
+            for bands in bands.chunks_mut(if strips <= MAX_STRIPS_TOGETHER { MAX_BANDS } else { 1 }) {
+                dispatch!(context.level, simd => decode_rows::<_, F>(simd, bands, context.picture, located, y));
             }
         }
-        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_due(&self, y: i64) -> bool {
+        !self.remaining.is_empty() && i64::from(self.remaining.start) <= y
     }
 
     fn begin_blocks(&mut self, context: &mut Context) -> Result<(), Error> {
@@ -142,31 +160,58 @@ impl BandReader {
         self.significant.resize(self.strips.len().div_ceil(64), [u64::MAX; 3]);
         self.above.reserve(2 * above * size_of::<u32>())?;
         self.above.view_mut()[..2 * above].fill(0u32);
-        let located = &mut context.scratch.located;
-        located.resize(located.len().max(self.strips.len()), Located::zeroed());
         (self.above_words, self.remaining, self.quad_rows) = (above, first.y0..first.y1, 0);
         Ok(())
     }
 
-    fn decode_row<F: InverseFilter>(&mut self, context: &mut Context) {
-        let row = Row {
-            records: context.picture.words,
+    #[inline(always)]
+    fn row<'a>(&'a mut self, picture: &'a ScannedPicture) -> Row<'a> {
+        Row {
+            records: picture.words,
             streams: self.streams.view(),
             blocks: &mut self.blocks,
             index: self.quad_rows,
             strips: &self.strips,
             significant: &mut self.significant,
-            located: &mut context.scratch.located,
             above: self.above.view_mut().split_at_mut(self.above_words).into(),
             out: self.rows.pair_mut(self.remaining.start.into()),
-        };
-        dispatch!(context.level, simd => row.decode::<_, F>(simd));
+        }
+    }
+
+    #[inline(always)]
+    fn end_row(&mut self, picture: &ScannedPicture) {
         self.quad_rows += 1;
         self.remaining.start += self.remaining.len().min(2) as u32;
         // Some stripe decodes all of a block's rows, so its faults show by the last.
         let finished = if self.remaining.is_empty() { &self.blocks[..] } else { &[] };
         for block in finished.iter().filter(|block| block.exceeds_bound || block.bit == block.too_far) {
-            context.picture.records[block.index].is_faulty.store(true, Ordering::Relaxed);
+            picture.records[block.index].is_faulty.store(true, Ordering::Relaxed);
         }
+    }
+}
+
+/// The next row of quads of each band that has not reached row `y`.
+#[inline(always)]
+fn decode_rows<S: Simd, F: InverseFilter>(
+    simd: S,
+    bands: &mut [BandReader],
+    picture: &ScannedPicture,
+    located: &mut [Located],
+    y: i64,
+) {
+    for band in bands.iter_mut().filter(|band| band.is_due(y)) {
+        band.row(picture).find_significant(simd);
+    }
+    let (mut counts, mut first) = ([0; MAX_BANDS], 0);
+    for (band, count) in bands.iter_mut().zip(&mut counts).filter(|(band, _)| band.is_due(y)) {
+        *count = band.row(picture).locate(simd, &mut located[first..]);
+        first += *count;
+    }
+    let mut located = &*located;
+    for (band, count) in bands.iter_mut().zip(counts).filter(|(band, _)| band.is_due(y)) {
+        let mut row = band.row(picture);
+        row.clear(simd);
+        row.read::<S, F>(simd, located.split_off(..count).unwrap_or_default());
+        band.end_row(picture);
     }
 }

@@ -82,25 +82,16 @@ pub struct Row<'a> {
     /// From left to right.
     pub strips: &'a [Strip],
     pub significant: &'a mut [Significant],
-    /// Room for all strips.
-    pub located: &'a mut [Located],
     /// The values of each quad's bottom left and bottom right sample. Zeros lie between blocks.
     pub above: [&'a mut [u32]; 2],
     /// The top and the bottom row of coefficients. A strip writes zeros beyond the end of its block.
     pub out: [&'a mut [u32]; 2],
 }
 
+/// The passes, in their order.
 impl Row<'_> {
     #[inline(always)]
-    pub fn decode<S: Simd, F: InverseFilter>(mut self, simd: S) {
-        self.find_significant(simd);
-        let count = self.locate(simd);
-        self.clear(simd);
-        self.read::<S, F>(simd, count);
-    }
-
-    #[inline(always)]
-    fn find_significant<S: Simd>(&mut self, simd: S) {
+    pub fn find_significant<S: Simd>(&mut self, simd: S) {
         for (strips, [now, before, earlier]) in self.strips.chunks(64).zip(&mut *self.significant) {
             let mut found = 0;
             for strip in strips.iter().rev() {
@@ -120,11 +111,11 @@ impl Row<'_> {
 
     /// Finds where each sample's bits lie, and returns the count of strips with any.
     #[inline(always)]
-    fn locate<S: Simd>(&mut self, simd: S) -> usize {
+    pub fn locate<S: Simd>(&mut self, simd: S, located: &mut [Located]) -> usize {
         let mut count = 0;
         for word in 0..self.significant.len() {
             for index in set_bits(self.significant[word][0]) {
-                self.locate_strip(simd, 64 * word + index, count);
+                self.locate_strip(simd, 64 * word + index, &mut located[count]);
                 count += 1;
             }
         }
@@ -132,8 +123,8 @@ impl Row<'_> {
     }
 
     #[inline(always)]
-    fn locate_strip<S: Simd>(&mut self, simd: S, index: usize, count: usize) {
-        let (lanes, strip, located) = (S::u32s::LEN, &self.strips[index], &mut self.located[count]);
+    fn locate_strip<S: Simd>(&mut self, simd: S, index: usize, located: &mut Located) {
+        let (lanes, strip) = (S::u32s::LEN, &self.strips[index]);
         let (block, at) = (&mut self.blocks[strip.block as usize], strip.above as usize);
         let (lefts, rights) = (&self.above[0][at..at + lanes + 1], &self.above[1][at - 1..at + lanes]);
         let above = unrolled!(i => load::<S, S::u32s>(simd, lefts, i) | load::<S, S::u32s>(simd, rights, i); 0, 1);
@@ -161,7 +152,7 @@ impl Row<'_> {
 
     /// Zeros stay in the output, whose ring holds up to two rows of quads, so most empty strips need no writing.
     #[inline(always)]
-    fn clear<S: Simd>(&mut self, simd: S) {
+    pub fn clear<S: Simd>(&mut self, simd: S) {
         let zero = S::u32s::splat(simd, 0);
         for (strips, &[now, before, earlier]) in self.strips.chunks(64).zip(&*self.significant) {
             for strip in set_bits(!now & (before | earlier)).map_while(|index| strips.get(index)) {
@@ -171,13 +162,13 @@ impl Row<'_> {
     }
 
     #[inline(always)]
-    fn read<S: Simd, F: InverseFilter>(&mut self, simd: S, count: usize) {
+    pub fn read<S: Simd, F: InverseFilter>(&mut self, simd: S, located: &[Located]) {
         // Hidden from the compiler, which would replace each shuffle with several shifts and masks.
         let byte_shuffles = black_box(unrolled!(j => {
             S::u8s::from_fn(simd, |byte| if byte % 4 == 0 { (byte % 16 + j) as u8 } else { 0x80 })
         }));
         let (zero, all) = (S::u8s::splat(simd, 0), black_box(S::u32s::splat(simd, u32::MAX)));
-        for located in &self.located[..count] {
+        for located in located {
             let (strip, states) = (&self.strips[located.strip as usize], load::<S, S::u8s>(simd, &located.states, 0));
             let has_top_bit = states.simd_eq(S::u32s::splat(simd, STATES).to_bytes());
             let top_bits = by_sample::<S>(has_top_bit.select(S::u8s::splat(simd, 1), zero), &byte_shuffles);
