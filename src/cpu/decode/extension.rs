@@ -21,11 +21,12 @@ impl Extension {
         let (first, last) = (i64::from(area.x0), i64::from(area.x1) - 1);
         let (first_column, mut copies) = (first / 2 + 1 - F::STEPS as i64 / 2, [[(0, 0); MAX_STEPS]; 2]);
         let index = |x: i64| ((x >> 1) - first_column + Self::LEAD as i64) as usize;
+        let mut counts = [0; 2];
         for distance in (1..=F::STEPS as i64).filter(|_| first < last) {
-            for (end, (to, from)) in
-                [(first - distance, first + distance), (last + distance, last - distance)].into_iter().enumerate()
-            {
-                copies[(to & 1) as usize][(distance as usize - 1) / 2 * 2 + end] = (index(to), index(from));
+            for (to, from) in [(first - distance, first + distance), (last + distance, last - distance)] {
+                let is_high = (to & 1) as usize;
+                copies[is_high][counts[is_high]] = (index(to), index(from));
+                counts[is_high] += 1;
             }
         }
         Extension { first_column, copies }

@@ -32,11 +32,11 @@ pub struct PreparedPlan {
     plan: Arc<DecodePlan>,
     order: BlockOrder,
     sets: Vec<ComponentSet>,
-    /// It keeps no free buffers, and only counts the bytes of those that grow to fit.
-    memory: Arc<BufferPool>,
     /// Those that no batch or worker holds now.
     record_buffers: Mutex<Vec<Buffer>>,
     stripe_decoders: Mutex<Vec<(StripeDecoder, BandScratch)>>,
+    /// It keeps no free buffers, and only counts their bytes. It comes last, so that it sees them dropped.
+    memory: Arc<BufferPool>,
 }
 
 impl PreparedPlan {
