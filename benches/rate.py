@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Measures the bitrate property on real pictures: fill, PSNR beside OpenJPH, ten generations, and CPU time.
+"""Measures rate control on real pictures: fill, PSNR beside OpenJPH, ten generations, CPU time, and the accuracy
+of estimated-psnr and target-psnr.
 
 A clip is raw planar YUV, as in photos.yuv:1920x1080:I422_10LE. Needs numpy, matplotlib, the plugin on
 GST_PLUGIN_PATH, and ojph_compress and ojph_expand on PATH.
@@ -7,6 +8,7 @@ GST_PLUGIN_PATH, and ojph_compress and ojph_expand on PATH.
 
 import argparse
 import math
+import re
 import resource
 import subprocess
 import tempfile
@@ -23,11 +25,12 @@ FPS = 25
 FORMATS = {"I420": (8, 2, 2), "I420_10LE": (10, 2, 2), "I422_10LE": (10, 2, 1), "Y444_12LE": (12, 1, 1)}
 FILL_RATES = [0.5, 0.7, 1, 1.4, 2, 2.8, 4]
 RATES = [1, 2, 4]
+TARGETS = [38, 44, 50, 56]
 TIMED_FRAMES = 40
 
 
-def run(*command: object) -> None:
-    subprocess.run([str(word) for word in command], check=True, stdout=subprocess.DEVNULL)
+def run(*command: object) -> str:
+    return subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,18 @@ class Picture:
     def kilobits(self, bits_a_pixel: float) -> int:
         return round(bits_a_pixel * self.width * self.height * FPS / 1000)
 
-    def launch(self, *rest: str) -> None:
+    def launch(self, *rest: str) -> str:
         layout = f"width={self.width} height={self.height} format={self.format.lower().replace('_', '-')}"
         source = ["filesrc", f"location={self.file('in.yuv', self.data)}", f"blocksize={len(self.data)}"]
-        run("gst-launch-1.0", *source, *f"! rawvideoparse {layout} framerate={FPS}/1 !".split(), *rest)
+        return run("gst-launch-1.0", "-m", *source, *f"! rawvideoparse {layout} framerate={FPS}/1 !".split(), *rest)
 
     def encode(self, properties: str) -> bytes:
+        return self.encode_with_messages(properties)[0]
+
+    def encode_with_messages(self, properties: str) -> tuple[bytes, str]:
         output = self.file("ours.j2c")
-        self.launch("htj2kenc", *properties.split(), "!", "filesink", f"location={output}")
-        return output.read_bytes()
+        messages = self.launch("htj2kenc", *properties.split(), "!", "filesink", f"location={output}")
+        return output.read_bytes(), messages
 
     def encode_in_openjph(self, step: float) -> bytes:
         (depth, across, down), output = FORMATS[self.format], self.file("theirs.j2c")
@@ -70,9 +76,10 @@ class Picture:
         run("ojph_expand", "-i", self.file("in.j2c", codestream), "-o", output)
         return replace(self, data=output.read_bytes())
 
-    def psnr(self, other: "Picture") -> float:
+    def psnr(self, other: "Picture", luma: bool = False) -> float:
         depth = FORMATS[self.format][0]
-        ours, theirs = (np.frombuffer(p.data, "<u2" if depth > 8 else "u1").astype(np.float32) for p in (self, other))
+        word, count = "<u2" if depth > 8 else "u1", self.width * self.height if luma else -1
+        ours, theirs = (np.frombuffer(p.data, word, count).astype(np.float32) for p in (self, other))
         return 10 * math.log10((2**depth - 1) ** 2 / float(np.square(ours - theirs).mean(dtype=np.float64)))
 
     def cpu_seconds(self, properties: str) -> float:
@@ -122,6 +129,20 @@ def psnr_pair(picture: Picture, rate: float) -> tuple[float, float]:
     return picture.psnr(picture.decode(ours)), picture.psnr(picture.decode(theirs))
 
 
+def estimate_errors(picture: Picture, rate: float) -> list[float]:
+    """The estimate less the decoded PSNR, over all samples and over the luma. Empty if it decodes all but exactly."""
+    codestream, messages = picture.encode_with_messages(f"bitrate={picture.kilobits(rate)}")
+    estimates = [float(value) for value in re.findall(r"estimated-(?:luma-)?psnr=\(double\)([0-9.]+)", messages)]
+    if max(estimates) > 90:
+        return []
+    decoded = picture.decode(codestream)
+    return [estimate - picture.psnr(decoded, luma) for estimate, luma in zip(estimates, (False, True), strict=True)]
+
+
+def target_error(picture: Picture, target: float) -> float:
+    return picture.psnr(picture.decode(picture.encode(f"target-psnr={target}"))) - target
+
+
 def generation_loss(picture: Picture, properties: str) -> float:
     first = last = picture.decode(picture.encode(properties))
     for _ in range(9):
@@ -148,7 +169,7 @@ def show(what: str, values: list[float]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["fill", "psnr", "generations", "cpu"])
+    parser.add_argument("measure", choices=["fill", "psnr", "generations", "cpu", "estimate", "target"])
     parser.add_argument("clips", nargs="+", metavar="PATH:WIDTHxHEIGHT:FORMAT")
     parser.add_argument("--plot", type=Path, help="the SVG file for psnr's curves")
     args = parser.parse_args()
@@ -159,6 +180,14 @@ def main() -> None:
             if args.measure == "fill":
                 sizes = [(len(p.encode(f"bitrate={p.kilobits(r)}")), p.cap(r)) for p in frames for r in FILL_RATES]
                 show(f"{name}, % of the cap", [100 * size / cap for size, cap in sizes])
+                continue
+            if args.measure == "estimate":
+                errors = [pair for p in frames for rate in FILL_RATES if (pair := estimate_errors(p, rate))]
+                show(f"{name}, dB of estimated-psnr above a decode", [pair[0] for pair in errors])
+                show(f"{name}, dB of estimated-luma-psnr above a decode", [pair[1] for pair in errors])
+                continue
+            if args.measure == "target":
+                show(f"{name}, dB above target-psnr", [target_error(p, target) for p in frames for target in TARGETS])
                 continue
             for rate in RATES:
                 what, bitrate = f"{name} at {rate} bit/pixel", f"bitrate={frames[0].kilobits(rate)}"

@@ -33,3 +33,23 @@ fn hint<const NEAR: bool>(address: *const u8) {
         if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     };
 }
+
+/// Prefetches one region and then another, a little at a time. A processor takes only so many misses at once, and stalls on a longer burst.
+#[derive(Default)]
+pub struct Prefetcher<'a>(pub [&'a [u8]; 2]);
+
+impl Prefetcher<'_> {
+    const CACHE_LINE: usize = 64;
+
+    /// Asks for the next `bytes`, or for all that is left.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        let mut bytes = bytes.next_multiple_of(Self::CACHE_LINE);
+        for region in &mut self.0 {
+            let now;
+            (now, *region) = region.split_at(bytes.min(region.len()));
+            now.chunks(Self::CACHE_LINE).for_each(|line| prefetch(line.as_ptr()));
+            bytes -= now.len();
+        }
+    }
+}

@@ -105,7 +105,7 @@ template <class Packed2, bool LOSSY> INLINE void code_block(const Tables& tables
 
     StageClock<STAGES> stages;
     if (LOSSY) {
-        add_sampled_errors(reader, band, index, part.error_period, part.errors(block.band));
+        add_sampled_errors(reader, band, part, index, part.errors(block.band));
         stages.end_stage(QUANTIZE);
     }
     QuadCoder<Packed2> coder(tables, memory.codewords, memory.ring, launch.ring_entries, reader.row_shift);

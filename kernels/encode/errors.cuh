@@ -26,11 +26,11 @@ struct LaneErrors {
 };
 
 // `index` is the block's in the plan. The whole warp calls this, and a lane takes a pair of quads at each step.
-template <class Packed2>
-INLINE void add_sampled_errors(const BlockReader<Packed2>& reader, const Band& band, u32 index, u32 period,
-                               ErrorSums& sums) {
+template <class Packed2> INLINE void add_sampled_errors(const BlockReader<Packed2>& reader, const Band& band,
+                                                        const Part& part, u32 index, ErrorSums& sums) {
+    if (index & part.error_block_mask) return;
     constexpr u32 TOP_BIT = Halves<Packed2>::BITS - 1;
-    const u32 first_row = first_sampled_row(index, period);
+    const u32 period = part.error_period, first_row = first_sampled_row(index, period);
     const u32 end = ((reader.quad_rows() + period - 1) >> highest_bit(period)) << reader.row_shift;
 #pragma unroll 1
     for (u32 start = 0; start < end; start += WARP) {
@@ -48,8 +48,8 @@ INLINE void add_sampled_errors(const BlockReader<Packed2>& reader, const Band& b
                 const Packed2 magnitudes = quantiser.magnitudes_of(i, row), samples = coefficients.rows[row].quads[i];
                 lefts[row] = lane.add(band, left(magnitudes), left(samples) >> TOP_BIT, left(quad.significant[row]),
                                       left(quad.values[row]));
-                rights[row] = lane.add(band, right(magnitudes), right(samples) >> TOP_BIT,
-                                       right(quad.significant[row]), right(quad.values[row]));
+                rights[row] = lane.add(band, right(magnitudes), right(samples) >> TOP_BIT, right(quad.significant[row]),
+                                       right(quad.values[row]));
             }
             lane.across += lefts[0] * rights[0] + lefts[1] * rights[1];
             lane.down += lefts[0] * lefts[1] + rights[0] * rights[1];

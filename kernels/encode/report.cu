@@ -16,7 +16,8 @@ template <class Coefficient> INLINE void report_sums(const Tables& tables) {
     // A part with no work in this round keeps its last report.
     if (blockIdx.x > 0 || part.blocks == 0) return;
     const u32 chunks = (sizeof(Sizes) + part.band_count * sizeof(ErrorSums)) / sizeof(Chunk);
-    for (u32 i = threadIdx.x; i < chunks; i += blockDim.x) global<Chunk>(part.sums_report)[i] = load<Chunk>(part.sums, i);
+    for (u32 i = threadIdx.x; i < chunks; i += blockDim.x)
+        global<Chunk>(part.sums_report)[i] = load<Chunk>(part.sums, i);
 }
 
 extern "C" __global__ void report_sums_narrow(const Tables tables) { report_sums<short>(tables); }

@@ -26,9 +26,8 @@ struct RowSample {
     }
 };
 
-template <class Packed2>
-INLINE RowSample sample_rows(const BlockReader<Packed2>& reader, QuadCoder<Packed2> coder, const Band& band,
-                             u32 first_row, u32 period) {
+template <class Packed2> INLINE RowSample sample_rows(const BlockReader<Packed2>& reader, QuadCoder<Packed2> coder,
+                                                      const Band& band, u32 first_row, u32 period) {
     const u32 rows = (reader.quad_rows() + period - 1 - first_row) >> highest_bit(period);
     u32 bits = 0, events = 0, ones = 0;
     for (u32 start = 0; start < 2 * rows << reader.row_shift; start += WARP) {
@@ -56,7 +55,7 @@ template <class Packed2> INLINE void sample_block(const Tables& tables, const Co
     if (period == 0) {
         if (place >= part.blocks) return;
         const Band band = load<Band>(part.bands, block.band);
-        return add_sampled_errors(reader, band, index, part.error_period, part.errors(block.band));
+        return add_sampled_errors(reader, band, part, index, part.errors(block.band));
     }
     const WarpMemory<Packed2> memory(tables, launch, 0);
     if (place >= part.blocks || first_row >= reader.quad_rows()) return;

@@ -1,4 +1,5 @@
-// The structures that the host passes to the kernels. src/cuda/encode/abi.rs has the same structures, and explains each field.
+// The structures that the host passes to the kernels. src/cuda/encode/abi.rs has the same structures, and explains each
+// field.
 #pragma once
 #include "common/primitives.cuh"
 
@@ -77,7 +78,7 @@ struct alignas(16) Part {
     u64 segment_lengths, segment_offsets, packet_places;
     u64 sums, sums_report, thumbnail_report, lengths_report;
     u32 first_tile, tiles, first_block, blocks, first_packet, packets;
-    u32 first_point, points, band_count, sampling_period, step_sets, error_period, padding[2];
+    u32 first_point, points, band_count, sampling_period, step_sets, error_period, error_block_mask, padding;
 
     INLINE ErrorSums& errors(u32 band) const { return global<ErrorSums>(sums + sizeof(Sizes))[band]; }
     template <class T> INLINE T* in_scratch(u32 units) const { return global<T>(scratch + units * UNIT); }

@@ -51,8 +51,9 @@ impl fmt::Display for State {
 
 /// How long a fault must last to become the state. Cuts through black and repeated frames are shorter.
 pub(super) const FAULT_TIME: Duration = Duration::from_secs(1);
-/// A picture is black if its `peak_level` is below this. It allows for a camera's offset with the lens covered.
-const BLACK_LEVEL: f64 = 0.02;
+/// A picture is black if its `peak_level` is below this. The lossless wavelet rounds upwards, which lifts the lowest
+/// band of noisy 8-bit black by about 0.02.
+const BLACK_LEVEL: f64 = 0.035;
 /// What a frame counts for where nothing tells its duration.
 const ASSUMED_DURATION: Duration = Duration::from_millis(40);
 

@@ -65,6 +65,17 @@ fn the_estimate_is_within_half_a_decibel_of_a_decode() {
 }
 
 #[test]
+fn the_estimate_holds_where_only_some_blocks_are_sampled() {
+    let case = Case::new("GRAY8", 4000, 2010, Content::Screen).at(80.0);
+    let source = case.picture();
+    let job = case.job_for(&source);
+    assert!(job.plan.error_sampling.block_mask > 0);
+    let output = encode(&job);
+    let real = decode(&output, &source).psnr(&source);
+    assert!((output.psnr.all - real).abs() < 0.3, "{:?} for {real} dB", output.psnr);
+}
+
+#[test]
 fn only_a_lossless_picture_has_100_decibels() {
     for case in (0..200).map(|seed| Case::random(seed, 60)) {
         let Psnr { all, luma } = encode(&case.job()).psnr;

@@ -91,6 +91,26 @@ fn the_finest_steps_are_not_held_back_by_the_stored_precision() {
 
 #[test]
 #[ignore = "needs current OpenJPH and ffmpeg"]
+fn graphics_under_a_cap_are_as_good_as_the_peers_up_to_the_finest_steps() {
+    // The element stores coefficients as it does for this qfactor, when it has a bitrate and tune=psnr.
+    for (format, depth) in [("I420", 8), ("I422_10LE", 10)] {
+        let case = Case { tune: Tune::Psnr, ..Case::new(format, 960, 540, Content::Screen).at(100.0) };
+        let picture = case.picture();
+        for step in [8.0, 2.0, 1.0, 0.6] {
+            let mut job = case.capped(openjph(&picture, Some(step / f64::from(1 << depth))).len());
+            job.cap.iter_mut().for_each(|cap| cap.qfactor = 0.0);
+            let (size, psnr) = size_and_psnr(&job.encode(&CpuBackend::new(0)), &picture);
+            // The peer's curve, between two steps that give sizes near ours.
+            let [fine, coarse] = [1.0, 1.08]
+                .map(|by| size_and_psnr(&openjph(&picture, Some(by * step / f64::from(1 << depth))), &picture));
+            let theirs = fine.1 + (coarse.1 - fine.1) * (fine.0 - size) as f64 / (fine.0 - coarse.0) as f64;
+            assert!(psnr > theirs - 0.1, "{psnr} dB to {theirs} at a step of {step} in {format}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs current OpenJPH and ffmpeg"]
 fn lossy_is_as_good_as_the_peers_at_equal_bytes() {
     for case in compared() {
         let picture = case.picture();

@@ -131,15 +131,26 @@ fn peers_agree_on_capped_pictures() {
 }
 
 #[test]
-fn ten_generations_lose_little() {
+fn ten_generations_lose_nothing_to_speak_of() {
     let case = Case::new("I422_10LE", 640, 360, Content::Natural);
-    for (first_job, max_loss) in [(case.at(85.0).job(), 0.2), (case.capped_at(1.0), 0.8), (case.capped_at(3.0), 0.8)] {
+    let for_psnr = Case { tune: Tune::Psnr, ..case.clone() };
+    for first_job in [case.at(85.0).job(), case.capped_at(0.3), case.capped_at(3.0), for_psnr.capped_at(1.0)] {
         let next = |picture: &Picture| {
             let job = Job { pixels: case.job_for(picture).pixels, ..first_job.clone() };
             Some(decode(Decoder::OpenJpeg, &job.encode(&CpuBackend::new(0)), &job))
         };
         let generations: Vec<_> = std::iter::successors(Some(case.picture()), next).take(11).collect();
         let [first, tenth] = [1, 10].map(|index| generations[index].psnr(&generations[0]));
-        assert!(first - tenth < max_loss, "from {first} to {tenth} dB with {:?}", first_job.cap);
+        assert!(first - tenth < 0.1, "from {first} to {tenth} dB with {:?}", first_job.cap);
     }
+}
+
+#[test]
+fn a_picture_that_was_coded_before_keeps_its_steps_under_a_slightly_larger_cap() {
+    let case = Case::new("I422_10LE", 640, 360, Content::Natural);
+    let (first, bytes) = (case.capped_at(2.0), 640 * 360 / 4);
+    let decoded = decode(Decoder::OpenJpeg, &encode(&first).0, &first);
+    let second = Job { pixels: case.job_for(&decoded).pixels, ..case.capped(bytes * 104 / 100) };
+    let again = decode(Decoder::OpenJpeg, &encode(&second).0, &second);
+    assert!(again.psnr(&decoded) > decoded.psnr(&case.picture()) + 15.0, "{} dB", again.psnr(&decoded));
 }

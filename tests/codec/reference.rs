@@ -39,6 +39,9 @@ pub fn quantised_blocks(job: &Job) -> impl Iterator<Item = Quads> {
 pub fn error_sums(job: &Job) -> Vec<ErrorSums> {
     let (mut sums, sampling) = (vec![ErrorSums::default(); job.plan.band_count()], &job.plan.error_sampling);
     for ((index, block), quads) in job.plan.blocks.iter().enumerate().zip(stored_blocks(job)) {
+        if !sampling.has_block(index) {
+            continue;
+        }
         let quantiser = job.steps.band(block.component.into(), block.band).quantiser;
         let is_sampled =
             |&(x, y): &(u32, u32)| y % sampling.period == sampling.first_row(index, 2 * x / ErrorSampling::STRIP_WIDTH);

@@ -81,7 +81,9 @@ fn changes_hold_from_the_next_frame_and_wait_for_no_earlier_one() {
     rig.steer(|manner| manner.blocks = false);
     let coded: Vec<_> = rig.finish().iter().map(|buffer| bytes_of(buffer)).collect();
     let plain = |qfactor| on_cpu(&picture, &Settings { tile_height: 64, ..Settings::default() }, qfactor);
-    assert!(coded[0] == plain(0.0) && coded[3] == plain(50.0) && coded[4] == coded[3] && coded[5] == coded[0]);
+    assert!(coded[0] == plain(0.0) && coded[3] == plain(50.0) && coded[5] == coded[0]);
+    // Under a cap, one byte of CAP holds a bound that suits any step.
+    assert!(coded[4].len() == coded[3].len() && coded[4].iter().zip(&coded[3]).filter(|(a, b)| a != b).count() <= 1);
     [(1, 10_000), (2, 2500), (6, 5000)].into_iter().for_each(|(index, cap)| assert_fills(coded[index].len(), cap));
     let reports = rig.frame_reports();
     assert!(reports.iter().map(|report| report.target_bytes).eq(changes.map(|(_, bitrate)| 5 * u64::from(bitrate))));

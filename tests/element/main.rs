@@ -13,4 +13,5 @@ mod life_cycle;
 mod metrics;
 mod properties;
 mod rig;
+mod state;
 mod stress;

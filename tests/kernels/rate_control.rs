@@ -34,6 +34,12 @@ pub fn sampled_errors(backend: &dyn Backend<Encode>, effort: u32) {
         assert!(case.job().plan.error_sampling.period >= 4);
         assert_same_output(&case.job().output(backend), &case.job().output(&CpuBackend::new(1)), case);
     }
+    // The emulator would take too long.
+    if effort > 1 {
+        let job = Case::new("I422_10LE", 3840, 2160, Content::Natural).at(90.0).job();
+        assert!(job.plan.error_sampling.block_mask > 0);
+        assert_same_output(&job.output(backend), &job.output(&CpuBackend::new(0)), "UHD");
+    }
 }
 
 pub fn broadcast_caps(backend: &dyn Backend<Encode>, effort: u32) {

@@ -20,7 +20,7 @@ const COARSE_REACH: f64 = 0.4;
 const AIM: f64 = 0.993;
 const ENOUGH: f64 = 0.98;
 /// How far from the cap the last fine estimate may be. Within that, extrapolating is as good as another trial.
-const FINE_MISS: f64 = 0.035;
+const FINE_MISS: f64 = 0.06;
 /// The solver's `trusted_length` for estimates and for coded sizes, in octaves of the step.
 const TRUSTED_SAMPLED_SECANT: f64 = 0.35;
 const TRUSTED_CODED_SECANT: f64 = 0.03;

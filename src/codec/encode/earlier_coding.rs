@@ -27,6 +27,8 @@ const MOVED_ERROR: f64 = 0.13;
 const ROUNDING_ERROR: f64 = 0.23;
 /// A band counts only if a new picture would miss the test by this many standard deviations.
 const MIN_DEVIATIONS: f64 = 3.5;
+/// A step of fewer stored units meets the rounding of the coefficients, which hides what the test looks for.
+const MIN_STORED_UNITS: f64 = 4.0;
 /// The share of the bands that an earlier base step must explain.
 const MIN_AGREEMENT: f64 = 0.85;
 /// The distance over which a band's way along its grid is measured, in octaves of the base step.
@@ -50,7 +52,8 @@ pub(super) fn find_earlier_coding(
         let (step, unit) = (step.quantiser.step_in_error_units(), step.quantiser.error_unit());
         let rounding = ROUNDING_ERROR / (step * unit * stored_unit(plan, band));
         let (limit, count) = (f64::midpoint(rounding, rounding.hypot(MOVED_ERROR)), sums.significant as f64);
-        let is_telling = (FRESH_ERROR - limit) * count.sqrt() >= MIN_DEVIATIONS * FRESH_DEVIATION;
+        let is_telling =
+            step * unit >= MIN_STORED_UNITS && (FRESH_ERROR - limit) * count.sqrt() >= MIN_DEVIATIONS * FRESH_DEVIATION;
         is_telling.then_some((sums.significant_magnitudes as f64) < limit * step * count)
     };
     let has_old_step: Vec<Option<bool>> = plan.bands().zip(steps.bands()).zip(errors).map(test).collect();

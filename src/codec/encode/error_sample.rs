@@ -2,6 +2,7 @@
 //!
 //! A block is cut into strips of [`ErrorSampling::STRIP_WIDTH`] columns. Each strip gives every `period`th quad row,
 //! from a start of its own, so that lines of text and the grid of an earlier codec do not skew the sample.
+//! In a large picture only some blocks are sampled.
 
 use std::ops::AddAssign;
 
@@ -50,6 +51,8 @@ pub(super) struct BandCounts {
 pub struct ErrorSampling {
     /// A power of two.
     pub period: u32,
+    /// A block is sampled if its index in the plan has none of these bits.
+    pub block_mask: u32,
     /// For each of the plan's bands.
     pub(super) counts: Vec<BandCounts>,
 }
@@ -58,6 +61,9 @@ pub struct ErrorSampling {
 const MIN_SAMPLES: usize = 128_000;
 /// One step of a GPU warp then covers the sample of a 64×64 block, so a longer period would save nothing.
 const MAX_PERIOD: usize = 16;
+/// Blocks differ more than rows do, so some are left out only while this many coefficients remain.
+const MIN_SAMPLES_OF_SOME_BLOCKS: usize = 250_000;
+const MAX_BLOCK_PERIOD: usize = 4;
 
 impl ErrorSampling {
     pub const STRIP_WIDTH: u32 = 16;
@@ -65,8 +71,13 @@ impl ErrorSampling {
     const STRIP_STAGGER: u32 = 5;
 
     pub(super) fn new(plan: &EncodePlan) -> ErrorSampling {
-        let period = 1 << (plan.samples_of(&(0..plan.tiles.len())) / MIN_SAMPLES).clamp(1, MAX_PERIOD).ilog2();
-        let mut sampling = ErrorSampling { period, counts: vec![BandCounts::default(); plan.band_count()] };
+        let samples = plan.samples_of(&(0..plan.tiles.len()));
+        let period = 1 << (samples / MIN_SAMPLES).clamp(1, MAX_PERIOD).ilog2();
+        // With tiles or precincts, a band's blocks may recur at a fixed distance, and could all be left out.
+        let has_long_runs = plan.blocks.len() >= 16 * plan.grids.len();
+        let block_period = if has_long_runs { samples / MAX_PERIOD / MIN_SAMPLES_OF_SOME_BLOCKS } else { 1 };
+        let block_mask = (1 << block_period.clamp(1, MAX_BLOCK_PERIOD).ilog2()) - 1;
+        let mut sampling = ErrorSampling { period, block_mask, counts: vec![BandCounts::default(); plan.band_count()] };
         for (index, block) in plan.blocks.iter().enumerate() {
             let size = block.area.size();
             let in_strip = |strip: u32| {
@@ -74,11 +85,18 @@ impl ErrorSampling {
                 let sampled_lines = lines / (2 * period) * 2 + (lines % (2 * period)).min(2);
                 sampled_lines * (size.width - strip * Self::STRIP_WIDTH).min(Self::STRIP_WIDTH)
             };
-            let sampled: u32 = (0..size.width.div_ceil(Self::STRIP_WIDTH)).map(in_strip).sum();
+            let strips = if sampling.has_block(index) { size.width.div_ceil(Self::STRIP_WIDTH) } else { 0 };
+            let sampled: u32 = (0..strips).map(in_strip).sum();
             let counts = &mut sampling.counts[plan.band_index(block)];
             (counts.all, counts.sampled) = (counts.all + size.area() as u64, counts.sampled + u64::from(sampled));
         }
         sampling
+    }
+
+    /// Whether the plan's block `index` is sampled.
+    #[inline(always)]
+    pub fn has_block(&self, index: usize) -> bool {
+        index as u32 & self.block_mask == 0
     }
 
     /// The first sampled quad row in a strip of the plan's block `index`.

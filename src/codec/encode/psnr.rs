@@ -95,9 +95,7 @@ fn squared_error(
     // Each product counts for both neighbours, and half of all neighbours lie in different quads.
     let quantisation = (squares + 4.0 * products) / sampled * quantiser.error_unit().powi(2);
     let coverage = ((sums.magnitudes as f64).powi(2) / (EVEN_SPREAD * squares * sampled)).min(1.0);
-    // The coefficient was rounded as it was stored, and so were the LL bands that it came from.
-    let storage = coverage / 9.0;
-    ((quantisation + storage) * stored_unit(plan, band).powi(2) * counts.all as f64, coverage)
+    (quantisation * stored_unit(plan, band).powi(2) * counts.all as f64, coverage)
 }
 
 /// The mean squared error of decoded samples, which take each component's variance times its `weight`.

@@ -5,6 +5,39 @@ use super::plan::Precision;
 /// The bits of an error before it is rounded. They make half of any step that QCD can signal a whole number.
 const ERROR_BITS: u32 = 14;
 
+/// How far a quantiser leans towards small values, in steps.
+#[derive(Clone, Copy)]
+pub(super) struct DeadZone {
+    /// Its edge in a quad with no activity, and in one of high activity.
+    pub max: f64,
+    pub min: f64,
+    /// How much values outside it are rounded down in a quad with no activity.
+    pub rounding_down: f64,
+}
+
+impl DeadZone {
+    /// The least squared error for the bytes.
+    pub const USUAL: DeadZone = DeadZone { max: 1.33, min: 0.83, rounding_down: 0.28 };
+    /// Near lossless, a decoder rounds small errors away, and the few large ones that the usual one leaves count most.
+    const NEAR_LOSSLESS: DeadZone = DeadZone { max: 1.2, min: 0.95, rounding_down: 0.1 };
+    /// The base steps between which one gives way to the other.
+    const TRANSITION: (f64, f64) = (1.8, 2.6);
+
+    pub fn for_base_step(base_step: f64) -> DeadZone {
+        let (fine, usual, (from, to)) = (Self::NEAR_LOSSLESS, Self::USUAL, Self::TRANSITION);
+        let mix = |fine: f64, usual: f64| usual + (fine - usual) * ((to - base_step) / (to - from)).clamp(0.0, 1.0);
+        DeadZone {
+            max: mix(fine.max, usual.max),
+            min: mix(fine.min, usual.min),
+            rounding_down: mix(fine.rounding_down, usual.rounding_down),
+        }
+    }
+
+    pub fn scaled(self, by: f64) -> DeadZone {
+        DeadZone { max: self.max * by, min: self.min * by, ..self }
+    }
+}
+
 /// Turns the magnitudes of stored 9/7 coefficients into coded ones, in integers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -79,19 +112,19 @@ impl Quantiser {
     /// Turns every coefficient into 0.
     pub(super) fn blank(precision: Precision) -> Quantiser {
         let range = 1 << precision.range_bits();
-        let quantiser = Quantiser::new(f64::from(range), 1.0, precision);
+        let quantiser = Quantiser::new(f64::from(range), DeadZone::USUAL, precision);
         Quantiser { min_dead_zone: range, ..quantiser }
     }
 
-    /// For a step of `step` stored units, which is at least 2, with a dead zone a little off its best width.
-    pub(super) fn new(step: f64, dead_zone_scale: f64, precision: Precision) -> Quantiser {
+    /// For a step of `step` stored units, which is at least 2.
+    pub(super) fn new(step: f64, dead_zone: DeadZone, precision: Precision) -> Quantiser {
         let range = 1u32 << precision.range_bits();
         let word = f64::from(8 * precision.bytes() as u32).exp2();
         let shift = (step.ceil() as u32 - 1).ilog2();
         let units = |steps: f64| ((steps * step).round() as u32).min(range);
-        let max_dead_zone = units(1.33 * dead_zone_scale);
+        let max_dead_zone = units(dead_zone.max);
         let max_narrowing = (2 * range - 1) >> Self::DEAD_ZONE_SHIFT;
-        let rounding_down = ((0.28 * step) as u32).min((2 * range - 1) >> Self::OFFSET_SHIFT);
+        let rounding_down = ((dead_zone.rounding_down * step) as u32).min((2 * range - 1) >> Self::OFFSET_SHIFT);
         let dead_zone_bits = max_dead_zone.ilog2() + 1;
         let error_shifts = [ERROR_BITS.saturating_sub(dead_zone_bits), dead_zone_bits.saturating_sub(ERROR_BITS)];
         Quantiser {
@@ -102,7 +135,7 @@ impl Quantiser {
             min_offset: units(1.0),
             max_offset: (units(1.0) + rounding_down).min(range),
             max_dead_zone,
-            min_dead_zone: units(0.83 * dead_zone_scale).max(max_dead_zone.saturating_sub(max_narrowing)),
+            min_dead_zone: units(dead_zone.min).max(max_dead_zone.saturating_sub(max_narrowing)),
         }
     }
 }

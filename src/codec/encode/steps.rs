@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::plan::EncodePlan;
-use super::quantiser::Quantiser;
+use super::quantiser::{DeadZone, Quantiser};
 use crate::codec::format::Colour;
 use crate::codec::geometry::{Band, Orientation, Size};
 use crate::codec::transform::Wavelet;
@@ -70,7 +70,7 @@ impl Steps {
 
     pub(in crate::codec) fn lossy(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
-        let step = |component, band| signalled(plan, band, quality.step(plan, component, band), 1.0);
+        let step = |component, band| signalled(plan, band, quality.step(plan, component, band), DeadZone::USUAL);
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
 
@@ -80,10 +80,16 @@ impl Steps {
     /// nothing. The bands' grids are staggered, so that the size never jumps by more than one band's share.
     pub(in crate::codec) fn on_grid(plan: &EncodePlan, base_step: f64, tune: Tune) -> Steps {
         let quality = Quality::new(base_step, tune, plan.format.depth);
+        let dead_zone = DeadZone::for_base_step(base_step);
         let step = |component: usize, band: Band| {
             let place = quality.grid_place(plan, component, band);
             let excess = ((place - place.round()) / quality.grid_steps_per_octave()).exp2();
-            signalled(plan, band, quality.step(plan, component, band) / excess, excess.powf(DEAD_ZONE_POWER))
+            signalled(
+                plan,
+                band,
+                quality.step(plan, component, band) / excess,
+                dead_zone.scaled(excess.powf(DEAD_ZONE_POWER)),
+            )
         };
         Steps { base_step, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
@@ -97,7 +103,7 @@ impl Steps {
     /// Codes nothing at all, under the shortest header: the last resort of rate control.
     pub(in crate::codec) fn blank(plan: &EncodePlan) -> Steps {
         let quantiser = Quantiser::blank(plan.precision());
-        let step = |_, band| BandStep { quantiser, ..signalled(plan, band, f64::MAX, 1.0) };
+        let step = |_, band| BandStep { quantiser, ..signalled(plan, band, f64::MAX, DeadZone::USUAL) };
         let base_step = f64::from(1u32 << plan.precision().range_bits());
         Steps { base_step, is_capped: true, ..Steps::for_each_band(plan, LOSSY_GUARD_BITS, step) }
     }
@@ -128,7 +134,7 @@ const GOLDEN_RATIO: f64 = 1.618_034;
 const LOSSY_GUARD_BITS: u32 = 2;
 
 /// The nearest step that QCD can signal to `wanted`, which is in sample units.
-fn signalled(plan: &EncodePlan, band: Band, wanted: f64, dead_zone_scale: f64) -> BandStep {
+fn signalled(plan: &EncodePlan, band: Band, wanted: f64, dead_zone: DeadZone) -> BandStep {
     let range_bits = plan.precision().range_bits();
     // ffmpeg blanks a band whose step is coarser than this.
     let coarsest = 65_000.0 / 1.52f64.powi(band.level as i32);
@@ -139,7 +145,7 @@ fn signalled(plan: &EncodePlan, band: Band, wanted: f64, dead_zone_scale: f64) -
     let exponent = -fraction.log2().floor() as u32;
     let mantissa = ((2048.0 * (fraction * f64::from(1u32 << exponent) - 1.0)).round() as u32).min(2047);
     let stored_units = f64::from(1u32 << (range_bits - exponent)) * (1.0 + f64::from(mantissa) / 2048.0);
-    let quantiser = Quantiser::new(stored_units, dead_zone_scale, plan.precision());
+    let quantiser = Quantiser::new(stored_units, dead_zone, plan.precision());
     BandStep { exponent, mantissa, bit_planes: LOSSY_GUARD_BITS + exponent - 1, quantiser }
 }
 

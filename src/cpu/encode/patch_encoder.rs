@@ -28,6 +28,7 @@ use crate::cpu::stage_clock::StageClock;
 use crate::cpu::wavelet::{BandPatch, Filter, Irreversible, Reversible};
 use crate::error::Error;
 use crate::metrics::{Stage, StageTimes};
+use crate::prefetch::Prefetcher;
 use crate::task::encode::Batch;
 use crate::task::pixels::Plane;
 
@@ -104,7 +105,16 @@ impl PatchEncoder<'_> {
             } else {
                 PatchInput::LowBands(&low_bands)
             };
-            let mut bands = scratch.transformer.run::<F>(self.level, (plan, self.patches), id, source, cache, clock)?;
+            let destination =
+                if self.steps[part].is_some() { Prefetcher::default() } else { stored.upcoming(self.segment_pool)? };
+            let mut bands = scratch.transformer.run::<F>(
+                self.level,
+                (plan, self.patches),
+                id,
+                (source, destination),
+                cache,
+                clock,
+            )?;
             low_bands.into_iter().filter_map(Arc::into_inner).for_each(|low| cache.put(low.buffer));
             // LL goes first, since the next level waits for it.
             let is_last_level = id.level == plan.coding.levels;

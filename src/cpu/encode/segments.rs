@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::coder::SEGMENT_CAPACITY;
 use crate::cpu::buffers::{Buffer, BufferPool};
 use crate::error::Error;
+use crate::prefetch::Prefetcher;
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 
@@ -19,12 +20,26 @@ struct Entry {
 #[derive(Default)]
 pub struct Segments {
     chunks: Vec<Buffer>,
+    /// The chunk that follows, where [`Segments::upcoming`] has taken it early.
+    next_chunk: Option<Buffer>,
     /// The bytes in use in the last chunk.
     used: usize,
     entries: Vec<Entry>,
 }
 
 impl Segments {
+    /// The memory that the next segments will go to.
+    pub fn upcoming(&mut self, pool: &Arc<BufferPool>) -> Result<Prefetcher<'_>, Error> {
+        let next = self.next_chunk.take().map_or_else(|| pool.take(CHUNK_BYTES), Ok)?;
+        // A chunk is left once the longest segment no longer fits, and most segments are far shorter.
+        let rest = self
+            .chunks
+            .last()
+            .map(AsRef::as_ref)
+            .and_then(|chunk| chunk.get(self.used..chunk.len() - SEGMENT_CAPACITY / 2));
+        Ok(Prefetcher([rest.unwrap_or_default(), (*self.next_chunk.insert(next)).as_ref()]))
+    }
+
     /// `code` gets room for any segment, and returns the length that it used.
     pub fn add(
         &mut self,
@@ -34,7 +49,7 @@ impl Segments {
         code: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<(), Error> {
         if self.chunks.last().is_none_or(|chunk| self.used + SEGMENT_CAPACITY > chunk.as_ref().len()) {
-            self.chunks.push(pool.take(CHUNK_BYTES)?);
+            self.chunks.push(self.next_chunk.take().map_or_else(|| pool.take(CHUNK_BYTES), Ok)?);
             self.used = 0;
         }
         let (chunk, start) = (self.chunks.len() - 1, self.used);

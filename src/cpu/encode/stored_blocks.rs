@@ -13,6 +13,7 @@ use crate::cpu::buffers::BufferPool;
 use crate::cpu::coefficient::Coefficient;
 use crate::cpu::simd::VECTOR_BYTES;
 use crate::error::Error;
+use crate::prefetch::Prefetcher;
 
 const _: () = assert!(SEGMENT_CAPACITY >= (4 * MAX_QUADS + 64) * size_of::<i32>());
 
@@ -42,6 +43,11 @@ pub struct StoredBlocks {
 }
 
 impl StoredBlocks {
+    /// The memory that the next blocks will go to.
+    pub fn upcoming(&mut self, pool: &Arc<BufferPool>) -> Result<Prefetcher<'_>, Error> {
+        self.blocks.upcoming(pool)
+    }
+
     pub fn add<C: Coefficient>(
         &mut self,
         level: Level,

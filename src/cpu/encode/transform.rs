@@ -16,6 +16,7 @@ use crate::cpu::stage_clock::StageClock;
 use crate::cpu::wavelet::{BandPatch, Extension, Filter, LANES, MAX_LINE, band_stride, line_length};
 use crate::error::Error;
 use crate::metrics::Stage;
+use crate::prefetch::Prefetcher;
 
 /// The working memory of one patch at a time, for up to three components. `u32` is cast to the lifting type.
 #[derive(Zeroable)]
@@ -28,12 +29,14 @@ pub struct Transformer {
 
 impl Transformer {
     /// For each of the patch's components: LL, HL, LH and HH, or only LL if the plan has no levels.
+    ///
+    /// Lifting leaves the memory bus idle, so it prefetches as much of `destination` as its high bands take.
     pub fn run<F: Filter>(
         &mut self,
         level: Level,
         (plan, patches): (&EncodePlan, &Patches),
         id: PatchId,
-        source: PatchInput,
+        (source, destination): (PatchInput, Prefetcher),
         cache: &mut LocalCache,
         clock: &mut StageClock,
     ) -> Result<Vec<BandPatch>, Error> {
@@ -45,7 +48,7 @@ impl Transformer {
         let job = PatchTransform::<F> { level, patches, id, gains: gains(plan, patches, id), reader, lines, pitch };
         match id.level {
             0 => job.scale(&mut bands, clock),
-            _ => job.lift(cast_slice_mut(&mut self.rows), &mut bands, clock),
+            _ => job.lift(cast_slice_mut(&mut self.rows), &mut bands, destination, clock),
         }
         Ok(bands)
     }
@@ -76,7 +79,13 @@ impl<F: Filter> PatchTransform<'_, F> {
         }
     }
 
-    fn lift(self, states: &mut [Rows<F::Real>], bands: &mut [BandPatch], clock: &mut StageClock) {
+    fn lift(
+        self,
+        states: &mut [Rows<F::Real>],
+        bands: &mut [BandPatch],
+        mut destination: Prefetcher,
+        clock: &mut StageClock,
+    ) {
         let PatchTransform { level, patches, id, gains, mut reader, lines, pitch } = self;
         let (area, input, support) = (patches.area(id), patches.input(id), patches.support(id));
         let (down, across) = (F::weights(input.y0, input.y1), F::weights(input.x0, input.x1));
@@ -100,8 +109,11 @@ impl<F: Filter> PatchTransform<'_, F> {
             for (component, (bands, state)) in bands.iter_mut().zip(&mut *states).enumerate() {
                 let (odd, even) = lines[2 * component * pitch..].split_at_mut(pitch);
                 mirrored.iter().for_each(|&(to, from)| (odd[to], even[to]) = (odd[from], even[from]));
+                let row_bytes = if row < F::STEPS { 0 } else { area.width() as usize * size_of::<F::Stored>() };
+                destination.advance(row_bytes);
                 dispatch!(level, simd => lifting.down(simd, [&odd[start..], &even[start..]], state));
                 if let Some(row) = row.checked_sub(F::STEPS) {
+                    destination.advance(2 * row_bytes);
                     let outputs = bands.each_mut().map(|band| band.row_mut(row));
                     dispatch!(level, simd => lifting.across(simd, state, outputs));
                 }

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use bytemuck::cast_slice;
+
 use super::coder::{BlockCoder, Lossy, QuadRows, SampledQuads, SampledRows};
 use super::patch_encoder::{SCRATCH, WorkerOutput};
 use super::stored_blocks::StoredBlock;
@@ -15,6 +17,7 @@ use crate::cpu::coefficient::Coefficient;
 use crate::cpu::stage_clock::StageClock;
 use crate::error::Error;
 use crate::metrics::Stage;
+use crate::prefetch::Prefetcher;
 use crate::task::encode::{Batch, Part};
 
 /// Large enough to hide the lock on the list of runs, and small enough that a picture has many.
@@ -101,9 +104,13 @@ impl<'a> Trials<'a> {
                 continue;
             }
             let quantiser = &run.trial.steps[0].band(block.component.into(), block.band).quantiser;
+            let to_code = next.as_ref().filter(|next| next.may_emit).map(|next| cast_slice(next.rows.samples));
+            let mut to_code = Prefetcher([to_code.unwrap_or_default(), &[]]);
             if may_emit {
-                let code = |out: &mut [u8]| coder.code_gathered(level, rows, quantiser, out, clock);
+                let code = |out: &mut [u8]| coder.code_gathered(level, rows, quantiser, to_code, out, clock);
                 coded.segments.add(self.segment_pool, run.part, index, code)?;
+            } else {
+                to_code.advance(to_code.0[0].len());
             }
             let sampled = SampledQuads { sampling: &plan.error_sampling, index };
             coder.add_errors(
@@ -125,7 +132,7 @@ impl<'a> Trials<'a> {
         trial.steps.iter().map(move |steps| &steps.band(component.into(), band).quantiser)
     }
 
-    /// Prefetches what a trial reads of a block. `None` if that is nothing.
+    /// `None` if a trial reads nothing of a block. It prefetches a sample, but leaves a whole block to the caller.
     fn read<'b, C: Coefficient>(&self, trial: &Trial, index: usize, stored: &StoredBlock<'b>) -> Option<Read<'b, C>> {
         let (plan, size) = (&self.batch.plan, self.batch.plan.blocks[index].area.size());
         let rows = stored.rows::<C>(size);
@@ -138,10 +145,7 @@ impl<'a> Trials<'a> {
                 sampled.runs(rows.shape).for_each(|run| rows.prefetch_rows(run));
                 true
             }
-            TrialKind::Code if may_emit() => {
-                rows.prefetch_rows(0..rows.shape.rows());
-                true
-            }
+            TrialKind::Code if may_emit() => true,
             _ => {
                 SampledQuads { sampling: &plan.error_sampling, index }.prefetch(rows);
                 false

@@ -164,8 +164,10 @@ pub struct Part {
     /// For a trial of the size: its period, which is 0 in a trial of the errors, and its sets of steps.
     pub sampling_period: u32,
     pub step_sets: u32,
+    /// As in `ErrorSampling`.
     pub error_period: u32,
-    pub padding: [u32; 2],
+    pub error_block_mask: u32,
+    pub padding: u32,
 }
 
 /// The estimated bits of a part's blocks, with each set of steps.

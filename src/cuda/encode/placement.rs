@@ -42,6 +42,7 @@ impl Arena {
             points: points.len() as u32,
             band_count: plan.band_count() as u32,
             error_period: plan.error_sampling.period,
+            error_block_mask: plan.error_sampling.block_mask,
             ..abi::Part::default()
         }
     }

@@ -147,7 +147,7 @@ impl Input {
         layout: &Layout,
         quality: Quality,
     ) -> Result<RateControl, SettingError> {
-        let mode = quality.mode()?;
+        let mode = quality.mode(layout.sample_rate())?;
         let suits = |plan: &EncodePlan| (plan.format, plan.size, plan.mode) == (layout.format, layout.picture, mode);
         match self.rate_control.as_ref().filter(|control| suits(&control.plan)) {
             Some(control) if control.quality == quality => Ok(control.clone()),

@@ -75,6 +75,12 @@ impl Layout {
         Some(self.frame_duration()? / self.pictures_per_frame())
     }
 
+    /// The samples of all components in a second.
+    pub fn sample_rate(&self) -> Option<f64> {
+        let samples: usize = self.format.components.iter().map(|c| self.picture.div_ceil(c.subsampling).area()).sum();
+        Some(samples as f64 / self.picture_duration()?.seconds_f64())
+    }
+
     /// For a woven buffer, the first line of each field, in the order of time.
     pub fn field_lines(&self, buffer: &gst::BufferRef) -> [usize; 2] {
         let top_first = match self.info.field_order() {

@@ -9,6 +9,8 @@ use crate::error::SettingError;
 
 /// Up to this PSNR in dB, the rounding of 16-bit coefficients costs 10-bit video nothing.
 const MAX_NARROW_PSNR: f64 = 60.0;
+/// Under a cap of more bits a sample than this, photographs too reach steps at which it does.
+const MAX_NARROW_BITS: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quality {
@@ -26,12 +28,14 @@ impl Quality {
         self.bitrate > 0 || self.target_psnr > 0.0
     }
 
-    pub fn mode(&self) -> Result<Mode, SettingError> {
+    /// `sample_rate` counts the samples of all components in a second, where the caps tell that.
+    pub fn mode(&self, sample_rate: Option<f64>) -> Result<Mode, SettingError> {
+        let is_generous = sample_rate.is_some_and(|rate| f64::from(self.bitrate) * 1e3 > MAX_NARROW_BITS * rate);
         Ok(match Mode::for_qfactor(self.qfactor)? {
             _ if self.target_psnr > MAX_NARROW_PSNR => Mode::FineLossy,
             _ if self.target_psnr > 0.0 => Mode::Lossy,
             // Under a cap alone, graphics reach the finest steps at any rate.
-            Mode::Lossless if self.bitrate > 0 && self.tune == Tune::Psnr => Mode::FineLossy,
+            Mode::Lossless if self.bitrate > 0 && (self.tune == Tune::Psnr || is_generous) => Mode::FineLossy,
             Mode::Lossless if self.bitrate > 0 => Mode::Lossy,
             mode => mode,
         })

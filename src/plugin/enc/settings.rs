@@ -128,7 +128,7 @@ impl CodecSettings for EncoderSettings {
     }
 
     fn check(&self) -> Result<(), SettingError> {
-        self.quality.mode()?;
+        self.quality.mode(None)?;
         self.coding.check()
     }
 }

@@ -26,21 +26,26 @@ pub struct SampledQuads<'a> {
 }
 
 impl SampledQuads<'_> {
-    /// Where each piece starts in either half of a block's rows, and its length.
+    /// Calls `visit` with where each piece starts in either half of a block's rows, and with its length.
     #[inline(always)]
-    fn pieces<C>(self, block: QuadRows<C>) -> impl Iterator<Item = (usize, usize)> {
+    fn for_each_piece<C>(self, block: QuadRows<C>, mut visit: impl FnMut(usize, usize)) {
+        if !self.sampling.has_block(self.index) {
+            return;
+        }
         let (pitch, end) = (2 * block.shape.width, 2 * block.shape.count);
-        (0..pitch.div_ceil(STRIP_WIDTH)).flat_map(move |strip| {
-            let (column, first_row) = (strip * STRIP_WIDTH, self.sampling.first_row(self.index, strip as u32));
-            let next = move |start: &usize| Some(start + self.sampling.period as usize * pitch);
-            let starts = std::iter::successors(Some(first_row as usize * pitch + column), next);
-            starts.take_while(move |&start| start < end).map(move |start| (start, STRIP_WIDTH.min(pitch - column)))
-        })
+        for strip in 0..pitch.div_ceil(STRIP_WIDTH) {
+            let column = strip * STRIP_WIDTH;
+            let mut start = self.sampling.first_row(self.index, strip as u32) as usize * pitch + column;
+            while start < end {
+                visit(start, STRIP_WIDTH.min(pitch - column));
+                start += self.sampling.period as usize * pitch;
+            }
+        }
     }
 
     pub fn prefetch<C>(self, block: QuadRows<C>) {
         let (upper, lower) = block.samples.split_at(block.samples.len() / 2);
-        self.pieces(block).for_each(|(start, _)| {
+        self.for_each_piece(block, |start, _| {
             prefetch(upper[start..].as_ptr().cast());
             prefetch(lower[start..].as_ptr().cast());
         });
@@ -59,28 +64,30 @@ pub struct ErrorSampler {
 
 impl ErrorSampler {
     pub fn run<C: Coefficient>(&mut self, level: Level, block: QuadRows<C>, lossy: Lossy) {
-        dispatch!(level, simd => self.add(simd, block, lossy));
-    }
-
-    #[inline(always)]
-    fn add<S: Simd, C: Coefficient>(&mut self, simd: S, block: QuadRows<C>, lossy: Lossy) {
         let Lossy { quantiser, sampled, errors } = lossy;
-        let (upper, lower) = block.samples.split_at(block.samples.len() / 2);
-        let mut pieces = sampled.pieces(block).peekable();
-        while pieces.peek().is_some() {
-            self.rows.iter_mut().for_each(|row| cast_slice_mut::<_, C>(row)[..2 * CHUNK_QUADS].fill(C::default()));
-            for (at, (start, length)) in (0..2 * CHUNK_QUADS).step_by(STRIP_WIDTH).zip(&mut pieces) {
-                for (from, to) in [upper, lower].into_iter().zip(&mut self.rows) {
-                    let (from, to) = (&from[start..], &mut cast_slice_mut::<_, C>(to)[at..]);
-                    // A copy of constant length is a single move.
-                    match length {
-                        STRIP_WIDTH => to[..STRIP_WIDTH].copy_from_slice(&from[..STRIP_WIDTH]),
-                        _ => to[..length].copy_from_slice(&from[..length]),
-                    }
+        let mut add_chunk = |this: &mut Self, filled: usize| {
+            this.rows.iter_mut().for_each(|row| cast_slice_mut(row)[filled..2 * CHUNK_QUADS].fill(C::default()));
+            *errors += dispatch!(level, simd => this.sum::<_, C>(simd, quantiser));
+        };
+        let ((upper, lower), mut filled) = (block.samples.split_at(block.samples.len() / 2), 0);
+        sampled.for_each_piece(block, |start, length| {
+            for (from, to) in [upper, lower].into_iter().zip(&mut self.rows) {
+                let (from, to) = (&from[start..], &mut cast_slice_mut::<_, C>(to)[filled..][..STRIP_WIDTH]);
+                // A copy of constant length needs no call.
+                if length == STRIP_WIDTH {
+                    to.copy_from_slice(&from[..STRIP_WIDTH]);
+                } else {
+                    to.fill(C::default());
+                    to[..length].copy_from_slice(&from[..length]);
                 }
             }
-            self.find_errors::<S, C>(simd, quantiser);
-            *errors += self.sum::<S, C>(simd);
+            filled += STRIP_WIDTH;
+            if filled == 2 * CHUNK_QUADS {
+                add_chunk(self, std::mem::take(&mut filled));
+            }
+        });
+        if filled > 0 {
+            add_chunk(self, filled);
         }
     }
 
@@ -113,7 +120,8 @@ impl ErrorSampler {
     }
 
     #[inline(always)]
-    fn sum<S: Simd, C: Coefficient>(&self, simd: S) -> ErrorSums {
+    fn sum<S: Simd, C: Coefficient>(&mut self, simd: S, quantiser: &Quantiser) -> ErrorSums {
+        self.find_errors::<S, C>(simd, quantiser);
         let mut sums = [S::i32s::splat(simd, 0); 6];
         for at in (0..CHUNK_QUADS).step_by(S::i32s::LEN) {
             // A quad's samples go down first.

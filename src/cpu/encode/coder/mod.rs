@@ -31,6 +31,7 @@ use crate::codec::encode::{ErrorSums, Quantiser, RowSample};
 use crate::cpu::coefficient::Coefficient;
 use crate::cpu::stage_clock::StageClock;
 use crate::metrics::Stage;
+use crate::prefetch::Prefetcher;
 
 /// The working memory of one block at a time.
 #[derive(Zeroable)]
@@ -73,21 +74,22 @@ impl BlockCoder {
             self.error_sampler.run(level, rows, lossy);
         }
         let may_be_significant = quantiser.map_or(peak > 0, |quantiser| quantiser.may_pass(C::PRECISION, peak));
-        self.passes.code(level, may_be_significant.then_some(rows), quantiser, out, clock)
+        self.passes.code(level, may_be_significant.then_some(rows), quantiser, Prefetcher::default(), out, clock)
     }
 
-    /// As [`Self::code`], for a block that is gathered already. It adds up no errors.
+    /// As [`Self::code`], for a block that is gathered already. It adds up no errors, and prefetches `next`.
     pub fn code_gathered<C: Coefficient>(
         &mut self,
         level: Level,
         block: QuadRows<C>,
         quantiser: &Quantiser,
+        next: Prefetcher,
         out: &mut [u8],
         clock: &mut StageClock,
     ) -> usize {
         let (row_buffer, all) = (&mut self.row_buffer, std::iter::once(0..block.shape.rows()));
         let rows = dispatch!(level, simd => row_buffer.pick(simd, block, all));
-        self.passes.code(level, Some(rows), Some(quantiser), out, clock)
+        self.passes.code(level, Some(rows), Some(quantiser), next, out, clock)
     }
 
     pub fn add_errors<C: Coefficient>(&mut self, level: Level, block: QuadRows<C>, lossy: Lossy) {
@@ -120,19 +122,26 @@ impl Passes {
         level: Level,
         rows: Option<QuadRows<C>>,
         quantiser: Option<&Quantiser>,
+        mut next: Prefetcher,
         out: &mut [u8],
         clock: &mut StageClock,
     ) -> usize {
+        let quarter = next.0[0].len().div_ceil(4);
+        next.advance(quarter);
         let any_significant = rows.is_some_and(|rows| self.quantise(level, rows, quantiser));
         if quantiser.is_some() {
             clock.profile(Stage::Quantize);
         }
         if !any_significant {
+            next.advance(3 * quarter);
             return 0;
         }
+        next.advance(quarter);
         self.analyse(level);
+        next.advance(quarter);
         let Passes { quads, analysis, writer } = self;
         dispatch!(level, simd => writer.pack_magnitudes::<_, C>(simd, quads, analysis));
+        next.advance(quarter);
         let length = dispatch!(level, simd => writer.finish_segment(simd, quads.shape, analysis, out));
         clock.profile(Stage::HtEncode);
         length
