@@ -25,7 +25,7 @@ template <class Packed2> INLINE Packed2 widened(u32 flags) {
 
 // 64 bits of a stream.
 INLINE HalfChunk read_bits(const Stream& stream, u32 position) {
-    const u64 address = stream.start + 4ull * min(position / 32, 4 * stream.chunks - 3);
+    const u64 address = stream.start + u64(min(position / 32, 4 * stream.chunks - 3)) * 4;
     const u32 words[3] = {load<u32>(address), load<u32>(address + 4), load<u32>(address + 8)};
     return {{__funnelshift_r(words[0], words[1], position), __funnelshift_r(words[1], words[2], position)}};
 }
@@ -56,6 +56,72 @@ struct Reconstruction {
             return u32((u64(quarters) << segments.lowest_plane) >> (segments.dropped_bits + 1));
         };
         unit = scaled(4), significant = scaled(segments.passes() == 3 ? 5 : 6), refined = scaled(2), added = scaled(3);
+    }
+};
+
+// A pair word, with the lengths that follow from the row above.
+struct Pair {
+    u32 word, bounds[2];
+    // By quad and row, a flag for each column.
+    u32 significant[2][2], known[2][2];
+    // For each quad, the MagSgn bits of each column's top sample, and of both its samples.
+    u32 top[2], column[2];
+    u32 first_length, length;
+
+    template <class Packed2> INLINE Pair(u32 word, const PairRow<Packed2>* above) : word(word) {
+        const PairRow<Packed2> own = *above;
+        const auto* const samples = reinterpret_cast<const typename Halves<Packed2>::Half*>(above);
+        // The highest bit among the values above is the largest exponent less 1.
+        const u32 middle = right(own.quads[0]) | left(own.quads[1]);
+        const u32 neighbours[2] = {samples[-1] | left(own.quads[0]) | middle,
+                                   middle | right(own.quads[1]) | samples[4]};
+#pragma unroll
+        for (u32 q = 0; q < 2; q++) {
+            const u32 residual = word >> (16 * q + RESIDUAL_SHIFT) & 63;
+            bounds[q] = residual + highest_bit((word >> (SEVERAL_BIT + q) & 1 ? neighbours[q] : 0) | 2);
+#pragma unroll
+            for (u32 r = 0; r < 2; r++) {
+                significant[q][r] = bit_of_each(word | word >> SECOND_FLAG_SHIFT, 2 * r + q);
+                known[q][r] = bit_of_each(word, SECOND_FLAG_SHIFT + 2 * r + q);
+            }
+            top[q] = significant[q][0] * bounds[q] - known[q][0];
+            column[q] = top[q] + significant[q][1] * bounds[q] - known[q][1];
+        }
+        first_length = add_weighted(0, column[0], 1, 1), length = add_weighted(first_length, column[1], 1, 1);
+    }
+
+    // Gives `2 (μ − 1) + sign` for each significant sample, and 0 for the others.
+    template <class Packed2> INLINE void read(const Stream& stream, u32 position, PairRow<Packed2> (&rows)[2]) const {
+#pragma unroll
+        for (u32 q = 0; q < 2; q++) {
+            Packed2 bits[2];
+            read_quad(stream, position + q * first_length, top[q], column[q], bits);
+            const u32 top_bit = __funnelshift_l(0, 1, bounds[q] - 1);
+#pragma unroll
+            for (u32 r = 0; r < 2; r++) {
+                const Packed2 mask = times(widened<Packed2>(significant[q][r]), 2 * top_bit - 1) ^
+                                     times(widened<Packed2>(known[q][r]), top_bit);
+                const u32 known_ones = word >> (2 * r + q) & known[q][r];
+                rows[r].quads[q] = plus(bits[r] & mask, times(widened<Packed2>(known_ones), top_bit));
+            }
+        }
+    }
+
+    // Turns what `read` gave into signed coefficients.
+    template <class Packed2>
+    INLINE void reconstruct(const Reconstruction& parts, u32 refinement, PairRow<Packed2> (&rows)[2]) const {
+#pragma unroll
+        for (u32 i = 0; i < 4; i++) {
+            Packed2& value = rows[i / 2].quads[i % 2];
+            const Packed2 is_significant = widened<Packed2>(significant[i % 2][i / 2]),
+                          flag = widened<Packed2>(bit_of_each(refinement, i));
+            Packed2 signs = value & Halves<Packed2>::ONES;
+            Packed2 magnitude = plus(times((value ^ signs) >> 1, parts.unit), times(is_significant, parts.significant));
+            magnitude = plus(magnitude, plus(times(flag & is_significant, parts.refined),
+                                             times(flag & ~is_significant, parts.added)));
+            signs |= widened<Packed2>(bit_of_each(refinement, SECOND_FLAG_SHIFT + i));
+            value = plus(magnitude ^ times(signs, typename Halves<Packed2>::Half(~0u)), signs);
+        }
     }
 };
 
@@ -90,12 +156,12 @@ class BlockLane {
         }
     }
 
-    // `columns` and `rows` count from the pair to the block's edges. Returns false if a value outside them is not 0.
+    // `columns` and `rows` count from the pair to the block's edges. Returns the OR of the values outside them.
     template <class Packed2>
-    INLINE bool store_pair(u64 address, const PairRow<Packed2> (&values)[2], i32 columns, i32 rows) const {
+    INLINE u32 store_pair(u64 address, const PairRow<Packed2> (&values)[2], i32 columns, i32 rows) const {
         if (columns >= 4 && rows >= 2 && coded.block.x % 4 == 0) {
             store_row(address, values[0]), store_row(address + stride(), values[1]);
-            return true;
+            return 0;
         }
         u32 outside = 0;
 #pragma unroll
@@ -110,111 +176,64 @@ class BlockLane {
             else
                 global<u32>(row)[i % 4] = wide_form(value);
         }
-        return outside == 0;
+        return outside;
     }
 
 public:
     INLINE BlockLane(const BlockLaunch& launch, const Picture& picture, const CodedBlock& coded)
         : launch(launch), picture(picture), coded(coded), lane(lane_index() % launch.lanes_per_block) {}
 
-    // The whole warp calls it. Returns whether this lane found no fault.
-    template <class Packed2> INLINE bool decode(u8* shared, u32 shared_entries) const {
+    // The whole warp calls it. Returns whether this lane found no fault. If PLAIN, no block of the warp has refinement
+    // passes, or is wider than the warp.
+    template <class Packed2, bool PLAIN> INLINE bool decode(u8* shared) const {
         typedef PairRow<Packed2> Row;
         const Block& block = coded.block;
-        const u32 lanes = launch.lanes_per_block,
-                  passes_across = lanes == WARP ? (block.pairs_across() + WARP - 1) / WARP : 1;
-        const u32 own_steps = coded.has_streams() ? block.quad_rows() * passes_across : 0, steps = warp_max(own_steps);
-        const bool is_refined = coded.segments.passes() > 1, any_is_refined = __any_sync(ALL_LANES, is_refined);
+        const u32 lanes = launch.lanes_per_block, last_lane = lane_index() | (lanes - 1);
+        const u32 pairs_across = PLAIN || lanes < WARP ? WARP : block.pairs_across();
         const Stream stream = coded.streams().magsgn;
         const Reconstruction parts(coded.segments);
 
-        warp_clear(shared, 2 * shared_entries * sizeof(Row));
+        warp_clear(shared, 2 * launch.row_entries * sizeof(Row));
         __syncwarp();
-        Row* const first_entry = reinterpret_cast<Row*>(shared) + 1 + lane_index() + lane_index() / lanes;
-        u32 above_buffer = 0, written_buffer = shared_entries;
+        Row* above = reinterpret_cast<Row*>(shared) + 1 + lane_index() + lane_index() / lanes;
+        Row* below = above + launch.row_entries;
 
-        // The pair words of a block are read in the order in which they lie.
-        const u32 word_step = 4 * min(block.pitch(), WARP), loads = 4 * lane < word_step ? own_steps : 0;
-        const u64 to_refinements = picture.refinements - picture.pairs;
-        u64 word_address = picture.pairs + block.pairs * UNIT + 4 * lane, row_address = first_address();
-        u32 next_word = loads > 0 ? load<u32>(word_address) : 0;
-        u32 position = 0, max_bound = 0, across = 0;
-        i32 rows = own_steps ? block.height : 0;
-        bool is_inside = true;
+        // The pair words are read in the order in which they lie, one step ahead.
+        const u32 word_step = 4 * min(block.pitch(), WARP), pair_bytes = 4 * sample_bytes();
+        const i32 own_columns = block.width - 4 * lane;
+        i32 rows = coded.has_streams() && own_columns > 0 ? block.height : 0;
+        u64 word_address = picture.pairs + block.pairs * UNIT + 4 * lane, address = first_address();
+        u32 next_word = rows > 0 ? load<u32>(word_address) : 0, position = 0, max_bound = 0, outside = 0;
 #pragma unroll 1
-        for (u32 step = 0; step < steps; step++) {
-            const i32 columns = block.width - 4 * (lane + across);
-            const bool is_active = columns > 0 && rows > 0;
-            const u32 word = is_active ? next_word : 0;
-            const u32 refinement = is_refined && is_active ? load<u32>(word_address + to_refinements) : 0;
-            word_address += word_step;
-            if (step + 1 < loads) next_word = load<u32>(word_address);
+        for (i32 rows_left = warp_max(rows); rows_left > 0; rows_left -= 2, rows -= 2, address += 2 * stride()) {
+#pragma unroll 1
+            for (u32 across = 0; across < pairs_across; across += WARP) {
+                const i32 columns = own_columns - 4 * across;
+                const bool is_active = columns > 0 && rows > 0,
+                           is_refined = !PLAIN && is_active && coded.segments.passes() > 1;
+                const u32 word = PLAIN || is_active ? next_word : 0;
+                const u32 refinement = is_refined ? load<u32>(word_address + (picture.refinements - picture.pairs)) : 0;
+                word_address += word_step;
+                next_word = rows > (across + WARP < pairs_across ? 0 : 2) ? load<u32>(word_address) : 0;
 
-            const Row* const entry = first_entry + across + above_buffer;
-            const Row above = *entry;
-            const auto* const samples_above = reinterpret_cast<const typename Halves<Packed2>::Half*>(entry);
-            const u32 middle = right(above.quads[0]) | left(above.quads[1]) | 2;
-            const u32 neighbours[2] = {samples_above[-1] | left(above.quads[0]) | middle,
-                                       middle | right(above.quads[1]) | samples_above[4]};
-
-            const u32 all_significant = word | word >> SECOND_FLAG_SHIFT;
-            u32 bounds[2], significant[2][2], known[2][2], top[2], column[2];
-#pragma unroll
-            for (u32 q = 0; q < 2; q++) {
-                const u32 residual = word >> (16 * q + RESIDUAL_SHIFT) & 63;
-                bounds[q] = residual + (word >> (SEVERAL_BIT + q) & 1 ? highest_bit(neighbours[q]) : 1);
-                max_bound = max(max_bound, bounds[q]);
-#pragma unroll
-                for (u32 r = 0; r < 2; r++) {
-                    significant[q][r] = bit_of_each(all_significant, 2 * r + q);
-                    known[q][r] = bit_of_each(word, SECOND_FLAG_SHIFT + 2 * r + q);
+                Row values[2] = {};
+                below[across] = Row{};
+                if (__any_sync(ALL_LANES, word | refinement)) {
+                    const Pair pair(word, above + across);
+                    const u32 through = warp_inclusive_sum(pair.length, lanes);
+                    pair.read(stream, position + through - pair.length, values);
+                    below[across] = values[1];
+                    pair.reconstruct(parts, refinement, values);
+                    position += __shfl_sync(ALL_LANES, through, last_lane);
+                    max_bound = max(max_bound, max(pair.bounds[0], pair.bounds[1]));
                 }
-                top[q] = significant[q][0] * bounds[q] - known[q][0];
-                column[q] = top[q] + significant[q][1] * bounds[q] - known[q][1];
+                if (is_active) outside |= store_pair(address + across * pair_bytes, values, columns, rows);
             }
-            const u32 first_length = add_weighted(0, column[0], 1, 1),
-                      length = add_weighted(first_length, column[1], 1, 1);
-            const u32 through = warp_inclusive_sum(length, lanes), start = position + through - length;
-            position += __shfl_sync(ALL_LANES, through, lane_index() | (lanes - 1));
-
-            Row values[2], bottom;
-#pragma unroll
-            for (u32 q = 0; q < 2; q++) {
-                Packed2 bits[2];
-                read_quad(stream, start + q * first_length, top[q], column[q], bits);
-                const u32 top_bit = 1u << (bounds[q] - 1) % 32;
-#pragma unroll
-                for (u32 r = 0; r < 2; r++) {
-                    const Packed2 is_significant = widened<Packed2>(significant[q][r]);
-                    const Packed2 known_bit = times(widened<Packed2>(known[q][r]), top_bit);
-                    const Packed2 first_flag = times(widened<Packed2>(bit_of_each(word, 2 * r + q)), top_bit);
-                    // The top bit is the first flag where it is known. An insignificant sample has an empty mask.
-                    const Packed2 v =
-                        (bits[r] & times(is_significant, 2 * top_bit - 1) & ~known_bit) | (first_flag & known_bit);
-                    if (r == 1) bottom.quads[q] = v;
-                    Packed2 signs = v & Halves<Packed2>::ONES;
-                    Packed2 magnitude =
-                        plus(times((v ^ signs) >> 1, parts.unit), times(is_significant, parts.significant));
-                    if (any_is_refined) {
-                        const Packed2 flag = widened<Packed2>(bit_of_each(refinement, 2 * r + q));
-                        magnitude = plus(magnitude, plus(times(flag & is_significant, parts.refined),
-                                                         times(flag & ~is_significant, parts.added)));
-                        signs |= widened<Packed2>(bit_of_each(refinement, SECOND_FLAG_SHIFT + 2 * r + q));
-                    }
-                    values[r].quads[q] = plus(magnitude ^ times(signs, typename Halves<Packed2>::Half(~0u)), signs);
-                }
-            }
-            first_entry[across + written_buffer] = bottom;
-            if (is_active) is_inside &= store_pair(row_address + 4 * across * sample_bytes(), values, columns, rows);
-
-            across += WARP;
-            if (across == passes_across * WARP) {
-                across = 0, rows -= 2, row_address += 2 * stride();
-                written_buffer = above_buffer, above_buffer ^= shared_entries;
-                __syncwarp();
-            }
+            Row* const written = below;
+            below = above, above = written;
+            __syncwarp();
         }
-        return is_inside && max_bound <= coded.segments.max_exponent && position <= coded.header.magsgn_bits + 8;
+        return outside == 0 && max_bound <= coded.segments.max_exponent && position <= coded.header.magsgn_bits + 8;
     }
 
     INLINE void clear() const {
@@ -242,8 +261,10 @@ extern "C" __global__ __launch_bounds__(MAGSGN_THREADS) void decode_magsgn(Table
     if (__any_sync(ALL_LANES, coded.has_streams())) {
         u8* shared = dynamic_shared() + warp_index() * 2 * launch.row_entries * sizeof(PairRow<u64>);
         const bool any_is_wide = __any_sync(ALL_LANES, coded.has_streams() && !coded.segments.is_narrow());
-        is_sound =
-            any_is_wide ? own.decode<u64>(shared, launch.row_entries) : own.decode<u32>(shared, launch.row_entries);
+        if (__any_sync(ALL_LANES, coded.segments.passes() > 1 || coded.block.pairs_across() > WARP))
+            is_sound = any_is_wide ? own.decode<u64, false>(shared) : own.decode<u32, false>(shared);
+        else
+            is_sound = any_is_wide ? own.decode<u64, true>(shared) : own.decode<u32, true>(shared);
     }
     const bool has_fault = coded.has_streams() ? !is_sound : coded.segments.passes() > 0;
     const bool is_faulty = __ballot_sync(ALL_LANES, has_fault) >> (lane_index() & -lanes) & low_bits(lanes);

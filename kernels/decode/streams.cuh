@@ -84,7 +84,7 @@ struct CodedBlock {
     INLINE Streams streams() const { return Streams(header_address, segments, header.suffix_bytes); }
 };
 
-// Reads a stream in one thread.
+// Reads a stream in one thread. The caller fetches each word well before `skip` needs it.
 class BitReader {
     Stream stream;
     u32 low, high, next = 2, position = 0;
@@ -95,9 +95,12 @@ public:
     // The next 32 bits.
     INLINE u32 peek() const { return __funnelshift_r(low, high, position); }
 
+    INLINE u32 fetch() const { return stream.word(next); }
+
     // Up to 32 bits.
-    INLINE void skip(u32 count) {
-        position += count;
-        if (position >= 32) position -= 32, low = high, high = stream.word(next++);
+    INLINE void skip(u32 count, u32 fetched) {
+        const bool moves_on = position + count >= 32;
+        low = moves_on ? high : low, high = moves_on ? fetched : high;
+        next += moves_on, position = (position + count) % 32;
     }
 };

@@ -29,16 +29,15 @@ template <class T> INLINE T at_byte(const T* table, u32 offset) {
     return *reinterpret_cast<const T*>(reinterpret_cast<const u8*>(table) + offset);
 }
 
-// Holds 128 to 256 bits in registers, with the next 128 on their way, so that no codeword waits for memory.
+// As `BitReader`, by 128 bits.
 class VlcReader {
     Stream stream;
-    Chunk first, second, third;
+    Chunk first, second;
     // The stream starts with four bits of Scup.
-    u32 next = 3, position = 4;
+    u32 next = 2, position = 4;
 
 public:
-    INLINE VlcReader(Stream stream)
-        : stream(stream), first(stream.chunk(0)), second(stream.chunk(1)), third(stream.chunk(2)) {}
+    INLINE VlcReader(Stream stream) : stream(stream), first(stream.chunk(0)), second(stream.chunk(1)) {}
 
     // The next 128 bits.
     INLINE Chunk peek() const {
@@ -55,38 +54,52 @@ public:
         return bits;
     }
 
+    INLINE Chunk fetch() const { return stream.chunk(next); }
+
     // Up to 128 bits.
-    INLINE void skip(u32 count) {
-        position += count;
-        if (position >= 128) position -= 128, first = second, second = third, third = stream.chunk(next++);
+    INLINE void skip(u32 count, const Chunk& fetched) {
+        const bool moves_on = position + count >= 128;
+#pragma unroll
+        for (u32 i = 0; i < 4; i++) {
+            first.words[i] = moves_on ? second.words[i] : first.words[i];
+            second.words[i] = moves_on ? fetched.words[i] : second.words[i];
+        }
+        next += moves_on, position = (position + count) % 128;
     }
 };
 
-// Expands MEL's runs into one bit for each event.
+// Expands MEL's runs into one bit for each event, and holds enough for a group.
 class MelReader {
+    const VlcTables& tables;
     BitReader bits;
     u64 events = 0;
     u32 count = 0, state = 0;
 
-public:
-    INLINE MelReader(Stream stream) : bits(stream) {}
-
-    // The events for one group, under a marker bit. The caller shifts out those that it takes.
-    INLINE u32 take(const VlcTables& tables) {
-        // One step for each group usually keeps the buffer full, so the threads seldom wait for each other here.
-        do {
-            if (count > 32) break;
-            const MelStep step = tables.mel[state + bits.peek() % 64];
-            events |= u64(step.events) << count;
-            count += step.control >> 8 & 0xFF, state = step.control >> 16;
-            bits.skip(step.control & 0xFF);
-        } while (count < 3 * GROUP_PAIRS);
-        return u16(events) | 1 << 16;
+    INLINE void expand(u32 fetched) {
+        MelStep step = tables.mel[state + bits.peek() % 64];
+        if (count > 32) step = {0, state << 16};
+        events |= u64(step.events) << count % 64;
+        count += step.control >> 8 & 0xFF, state = step.control >> 16;
+        bits.skip(step.control & 0xFF, fetched);
     }
 
-    INLINE void give_back(u32 rest) {
+    INLINE void fill() {
+        while (count < 3 * GROUP_PAIRS) expand(fetch());
+    }
+
+public:
+    INLINE MelReader(const VlcTables& tables, Stream stream) : tables(tables), bits(stream) { fill(); }
+
+    // The events for one group, under a marker bit. The caller shifts out those that it takes.
+    INLINE u32 peek() const { return u16(events) | 1 << 16; }
+
+    INLINE u32 fetch() const { return bits.fetch(); }
+
+    // One step for each group usually keeps the buffer full, so the threads seldom wait for each other here.
+    INLINE void skip_to(u32 rest, u32 fetched) {
         const u32 taken = 16 - highest_bit(rest);
         events >>= taken, count -= taken;
+        expand(fetched), fill();
     }
 };
 
@@ -99,7 +112,9 @@ class QuadDecoder {
     // the quad before. Adds the bottom row's significance to `bottom`, from its highest bit.
     template <bool FIRST_ROW> INLINE Chunk decode_group(i32 quads, u32 neighbours, u32& left, u32& bottom) {
         Chunk window = vlc.peek(), pair_words;
-        u32 events = mel.take(tables), used = 0;
+        const Chunk next_vlc = vlc.fetch();
+        const u32 next_mel = mel.fetch();
+        u32 events = mel.peek(), used = 0;
 #pragma unroll
         for (i32 pair = 0; pair < i32(GROUP_PAIRS); pair++) {
             u32 bits = window.words[0], entries[2], length = 0;
@@ -108,9 +123,10 @@ class QuadDecoder {
                 const i32 quad = 2 * pair + side;
                 u32 context = left & 7 << CONTEXT_SHIFT;
                 if (!FIRST_ROW) context |= (neighbours << CONTEXT_SHIFT) >> 2 * quad & 5 << CONTEXT_SHIFT;
-                const bool has_codeword = quad < quads && (context != 0 || events % 2);
-                if (quad < quads && context == 0) events >>= 1;
-                left = has_codeword ? at_byte(tables.codewords[!FIRST_ROW], context | (4 * bits & 4 * 127)) : 0;
+                // A branch here would cost more than the look-up that it saves.
+                const u32 entry = at_byte(tables.codewords[!FIRST_ROW], context | (4 * bits & 4 * 127));
+                left = (quad < quads) & ((context | events % 2) != 0) ? entry : 0;
+                events = (quad < quads) & (context == 0) ? events >> 1 : events;
                 entries[side] = left;
                 bottom = __funnelshift_l(left, bottom, 2);
                 bits = drop_bits(bits, left >> LENGTH_SHIFT), length += left >> LENGTH_SHIFT;
@@ -131,13 +147,13 @@ class QuadDecoder {
                 window.words[i] = __funnelshift_r(window.words[i], window.words[i + 1], length);
             }
         }
-        vlc.skip(used), mel.give_back(events);
+        vlc.skip(used, next_vlc), mel.skip_to(events, next_mel);
         return pair_words;
     }
 
 public:
     INLINE QuadDecoder(const VlcTables& tables, const Streams& streams)
-        : tables(tables), vlc(streams.vlc), mel(streams.mel) {}
+        : tables(tables), vlc(streams.vlc), mel(tables, streams.mel) {}
 
     template <bool FIRST_ROW> INLINE void decode_row(i32 quads, u16* above, u64 output) {
         u32 left = 0, above_left = 0, above_own = FIRST_ROW ? 0 : *above;

@@ -26,6 +26,7 @@ struct Reversible {
     static INLINE u32 to_bits(Value value) { return value; }
     static INLINE Value scaled(Value value, float) { return value; }
     static INLINE Value halved(Value value) { return value >> 1; }
+    static constexpr i32 ROUNDED_ZERO = 0;
     static INLINE i32 rounded(Value value) { return value; }
 
     static INLINE Value lift(i32 step, Value weight, Value value, Value before, Value after) {
@@ -51,7 +52,10 @@ struct Irreversible {
     static INLINE Value scaled(Value value, float scale) { return value * scale; }
     // The band's scale has done it.
     static INLINE Value halved(Value value) { return value; }
-    static INLINE i32 rounded(Value value) { return __float2int_rn(value); }
+    // The bits of 1.5 * 2^23. Adding that rounds faster than a conversion, and the sum's bits stay in order far from
+    // it.
+    static constexpr i32 ROUNDED_ZERO = 0x4B400000;
+    static INLINE i32 rounded(Value value) { return to_bits(value + from_bits(ROUNDED_ZERO)); }
 
     static INLINE Value lift(i32, Value weight, Value value, Value before, Value after) {
         return __fmaf_rn(weight, before + after, value);
@@ -136,8 +140,10 @@ public:
 template <class Wavelet, Output OUTPUT> class RowWriter {
     typedef typename Wavelet::Value Value;
     u64 first_row;
-    u32 stride, sample_bytes, factor;
-    i32 centre;
+    u32 stride, sample_bytes;
+    i32 lowest, highest;
+    // Two clamped samples make a word as `left * factors[0] + right * factors[1] + addend`.
+    u32 factors[2], addend;
     LineEnds ends;
     bool is_whole;
 
@@ -145,32 +151,31 @@ template <class Wavelet, Output OUTPUT> class RowWriter {
         u32 words[COLUMNS / 2];
 #pragma unroll
         for (i32 i = 0; i < COLUMNS / 2; i++) {
-            const auto clamped = [&](Value value) {
-                return u32(max(min(Wavelet::rounded(value), centre - 1), -centre));
-            };
-            words[i] =
-                clamped(row[2 * i]) * factor + (clamped(row[2 * i + 1]) * (factor << 16) + centre * factor * 0x10001);
+            const auto clamped = [&](Value value) { return u32(max(min(Wavelet::rounded(value), highest), lowest)); };
+            words[i] = clamped(row[2 * i]) * factors[0] + (clamped(row[2 * i + 1]) * factors[1] + addend);
         }
         if (is_whole && sample_bytes == 2) return store(address, Chunk{{words[0], words[1], words[2], words[3]}});
         if (is_whole) {
             return store(address,
                          HalfChunk{{__byte_perm(words[0], words[1], 0x6420), __byte_perm(words[2], words[3], 0x6420)}});
         }
-#pragma unroll
-        for (i32 i = 0; i < COLUMNS; i++) {
-            if (i < ends.first || i > ends.last) continue;
+#pragma unroll 1
+        for (i32 i = max(ends.first, 0); i < COLUMNS && i <= ends.last; i++) {
+            const u32 word = i < 4 ? (i < 2 ? words[0] : words[1]) : (i < 6 ? words[2] : words[3]);
             u8* const bytes = global<u8>(address + i * sample_bytes);
-            bytes[0] = words[i / 2] >> i % 2 * 16;
-            if (sample_bytes == 2) bytes[1] = words[i / 2] >> (i % 2 * 16 + 8);
+            bytes[0] = word >> i % 2 * 16;
+            if (sample_bytes == 2) bytes[1] = word >> (i % 2 * 16 + 8);
         }
     }
 
 public:
     INLINE RowWriter(const WaveletLaunch& launch, const Picture& picture, const Level& level, i32 x, LineEnds ends)
-        : centre(1 << (launch.depth - 1)), ends(ends) {
+        : ends(ends) {
         const u32 component = level.component;
         const bool is_band = OUTPUT == Output::LL_BAND;
-        factor = 1 << (launch.shifts >> 8 * component & 0xFF);
+        lowest = Wavelet::ROUNDED_ZERO - (1 << (launch.depth - 1)), highest = lowest + low_bits(launch.depth);
+        factors[0] = __funnelshift_l(0, 1, launch.shifts >> 8 * component), factors[1] = factors[0] << 16;
+        addend = -lowest * (factors[0] + factors[1]);
         sample_bytes = is_band ? 4 : launch.byte_samples >> component & 1 ? 1 : 2;
         stride = is_band ? level.output_stride * UNIT : picture.component_strides[component];
         first_row = (is_band ? picture.coefficients + level.output * UNIT : picture.components[component]) +

@@ -35,7 +35,6 @@ template <class To, class From> To same_bits(From from) { return __builtin_bit_c
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 inline unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
 inline float __fmaf_rn(float a, float b, float c) { return std::fma(a, b, c); }
-inline int __float2int_rn(float value) { return std::fmin(std::fmax(std::nearbyint(value), -2e9f), 2e9f); }
 
 inline int __clz(unsigned value) { return value ? __builtin_clz(value) : 32; }
 inline int __ffs(unsigned value) { return __builtin_ffs(value); }
