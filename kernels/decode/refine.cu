@@ -64,7 +64,7 @@ class Refiner {
 
     // Adds the new samples to `own`, and returns the first flags with the second ones in `signs`.
     INLINE u32 refine_group(u32 left, u32& own, u32 right, u32 inside, u32& signs) {
-        const u32 insignificant = inside & ~own, next_sigprop = sigprop.fetch();
+        const u32 insignificant = inside & ~own;
         u32 candidates = dilated(left, own, right) & insignificant, bits = sigprop.peek(), added = 0, ones = 0;
 #pragma unroll
         for (u32 index = 0; index < 16; index++) {
@@ -73,11 +73,10 @@ class Refiner {
             bits >>= 1;
         }
         signs = added ? deposit(bits, added) : 0;
-        sigprop.skip(__popc(candidates) + __popc(added), next_sigprop);
+        sigprop.skip(__popc(candidates) + __popc(added));
         if (coded.segments.passes() == 3) {
-            const u32 next_magref = magref.fetch();
             ones = deposit(magref.peek(), own & STRIPE);
-            magref.skip(__popc(own & STRIPE), next_magref);
+            magref.skip(__popc(own & STRIPE));
         }
         own |= added;
         return added | ones;

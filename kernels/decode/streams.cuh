@@ -84,23 +84,23 @@ struct CodedBlock {
     INLINE Streams streams() const { return Streams(header_address, segments, header.suffix_bytes); }
 };
 
-// Reads a stream in one thread. The caller fetches each word well before `skip` needs it.
+// Reads a stream in one thread. Each `skip` starts a load that only the next one needs, so it seldom waits for memory.
+// A load under a condition would be slower: the compiler copies its result at once.
 class BitReader {
     Stream stream;
-    u32 low, high, next = 2, position = 0;
+    u32 low, high, fetched, position = 0;
 
 public:
-    INLINE BitReader(Stream stream) : stream(stream), low(stream.word(0)), high(stream.word(1)) {}
+    INLINE BitReader(Stream stream)
+        : stream(stream), low(stream.word(0)), high(stream.word(1)), fetched(stream.word(2)) {}
 
     // The next 32 bits.
     INLINE u32 peek() const { return __funnelshift_r(low, high, position); }
 
-    INLINE u32 fetch() const { return stream.word(next); }
-
     // Up to 32 bits.
-    INLINE void skip(u32 count, u32 fetched) {
-        const bool moves_on = position + count >= 32;
+    INLINE void skip(u32 count) {
+        const bool moves_on = (position ^ (position + count)) & 32;
         low = moves_on ? high : low, high = moves_on ? fetched : high;
-        next += moves_on, position = (position + count) % 32;
+        position += count, fetched = stream.word(position / 32 + 2);
     }
 };

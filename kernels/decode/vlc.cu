@@ -32,12 +32,13 @@ template <class T> INLINE T at_byte(const T* table, u32 offset) {
 // As `BitReader`, by 128 bits.
 class VlcReader {
     Stream stream;
-    Chunk first, second;
+    Chunk first, second, fetched;
     // The stream starts with four bits of Scup.
-    u32 next = 2, position = 4;
+    u32 position = 4;
 
 public:
-    INLINE VlcReader(Stream stream) : stream(stream), first(stream.chunk(0)), second(stream.chunk(1)) {}
+    INLINE VlcReader(Stream stream)
+        : stream(stream), first(stream.chunk(0)), second(stream.chunk(1)), fetched(stream.chunk(2)) {}
 
     // The next 128 bits.
     INLINE Chunk peek() const {
@@ -54,17 +55,15 @@ public:
         return bits;
     }
 
-    INLINE Chunk fetch() const { return stream.chunk(next); }
-
     // Up to 128 bits.
-    INLINE void skip(u32 count, const Chunk& fetched) {
-        const bool moves_on = position + count >= 128;
+    INLINE void skip(u32 count) {
+        const bool moves_on = (position ^ (position + count)) & 128;
 #pragma unroll
         for (u32 i = 0; i < 4; i++) {
             first.words[i] = moves_on ? second.words[i] : first.words[i];
             second.words[i] = moves_on ? fetched.words[i] : second.words[i];
         }
-        next += moves_on, position = (position + count) % 128;
+        position += count, fetched = stream.chunk(position / 128 + 2);
     }
 };
 
@@ -75,16 +74,16 @@ class MelReader {
     u64 events = 0;
     u32 count = 0, state = 0;
 
-    INLINE void expand(u32 fetched) {
+    INLINE void expand() {
         MelStep step = tables.mel[state + bits.peek() % 64];
         if (count > 32) step = {0, state << 16};
         events |= u64(step.events) << count % 64;
         count += step.control >> 8 & 0xFF, state = step.control >> 16;
-        bits.skip(step.control & 0xFF, fetched);
+        bits.skip(step.control & 0xFF);
     }
 
     INLINE void fill() {
-        while (count < 3 * GROUP_PAIRS) expand(fetch());
+        while (count < 3 * GROUP_PAIRS) expand();
     }
 
 public:
@@ -93,13 +92,11 @@ public:
     // The events for one group, under a marker bit. The caller shifts out those that it takes.
     INLINE u32 peek() const { return u16(events) | 1 << 16; }
 
-    INLINE u32 fetch() const { return bits.fetch(); }
-
     // One step for each group usually keeps the buffer full, so the threads seldom wait for each other here.
-    INLINE void skip_to(u32 rest, u32 fetched) {
+    INLINE void skip_to(u32 rest) {
         const u32 taken = 16 - highest_bit(rest);
         events >>= taken, count -= taken;
-        expand(fetched), fill();
+        expand(), fill();
     }
 };
 
@@ -112,8 +109,6 @@ class QuadDecoder {
     // the quad before. Adds the bottom row's significance to `bottom`, from its highest bit.
     template <bool FIRST_ROW> INLINE Chunk decode_group(i32 quads, u32 neighbours, u32& left, u32& bottom) {
         Chunk window = vlc.peek(), pair_words;
-        const Chunk next_vlc = vlc.fetch();
-        const u32 next_mel = mel.fetch();
         u32 events = mel.peek(), used = 0;
 #pragma unroll
         for (i32 pair = 0; pair < i32(GROUP_PAIRS); pair++) {
@@ -147,7 +142,7 @@ class QuadDecoder {
                 window.words[i] = __funnelshift_r(window.words[i], window.words[i + 1], length);
             }
         }
-        vlc.skip(used, next_vlc), mel.skip_to(events, next_mel);
+        vlc.skip(used), mel.skip_to(events);
         return pair_words;
     }
 

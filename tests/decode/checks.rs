@@ -1,7 +1,7 @@
 //! What every back end must pass. `effort` scales the count of random cases.
 
 use gsthtj2k::codec::FORMATS;
-use gsthtj2k::codec::decode::{DecodePlan, Parameters};
+use gsthtj2k::codec::decode::{CodedPicture, DecodePlan, Parameters};
 use gsthtj2k::engine::Backend;
 use gsthtj2k::task::decode::{Decode, Decoded};
 
@@ -9,11 +9,12 @@ use crate::backend::{Placement, assert_equals_reference};
 use crate::common::cases::{self, Case};
 use crate::common::picture::Content;
 use crate::conformance::{self, Sample};
+use crate::refined::refined;
 use crate::streams::{damaged, encoded, plan_for};
 
 pub type Backends<'a> = &'a [&'a dyn Backend<Decode>];
 
-fn check_case(backends: Backends, case: &Case, reduce: u32) {
+pub fn check_case(backends: Backends, case: &Case, reduce: u32) {
     let (codestream, plan) = encoded(case, reduce);
     let placement = Placement { offset: case.layout.offset, row_padding: case.layout.row_padding, is_woven: false };
     assert_eq!(
@@ -73,6 +74,24 @@ pub fn damaged_blocks_are_zeroed_and_counted(backends: Backends, effort: u64) {
         }
     }
     assert!(flagged > 10 * effort, "{flagged}");
+}
+
+pub fn refinement_passes_in_blocks_of_every_shape(backends: Backends, effort: u64) {
+    let shapes = [(32, 32, 75, 70), (64, 64, 133, 71), (4, 4, 21, 19), (1024, 4, 610, 11), (8, 512, 19, 270)];
+    for (seed, (across, down, width, height)) in (0..10 * effort).zip(shapes.into_iter().cycle()) {
+        let (format, qfactor) = [("GRAY16_LE", 40.0), ("RGB", 80.0), ("GRAY8", 0.0)][seed as usize % 3];
+        let case = Case { seed, ..Case::new(format, width, height, Content::Natural).at(qfactor) }.with(|settings| {
+            (settings.block_width, settings.block_height, settings.levels) = (Some(across), Some(down), Some(2));
+            settings.tile_width = if seed % 4 == 3 { width * 2 / 3 } else { 0 };
+        });
+        let (codestream, plan) = refined(&case, (across * down / 4) as usize);
+        let blocks = CodedPicture::read(&plan, &codestream).unwrap().blocks;
+        assert!(blocks.iter().any(|block| block.passes > 1), "{case:?}");
+        let batch = [&codestream[..], &damaged(&codestream, 4 * seed + 1)];
+        let batch = &batch[..if Parameters::read(batch[1]).as_ref() == Ok(&plan.parameters) { 2 } else { 1 }];
+        let outcomes = assert_equals_reference(backends, plan, batch, Placement::default(), &case);
+        assert_eq!(outcomes[0], Decoded::Written { faults: 0 }, "{case:?}");
+    }
 }
 
 pub fn conformance_files(backends: Backends) {

@@ -50,6 +50,11 @@ fn damaged_blocks_are_zeroed_and_counted() {
 }
 
 #[test]
+fn refinement_passes_in_blocks_of_every_shape() {
+    on_every_instruction_set(|backends| checks::refinement_passes_in_blocks_of_every_shape(backends, 3));
+}
+
+#[test]
 #[ignore = "needs the conformance files"]
 fn conformance_files() {
     on_every_instruction_set(checks::conformance_files);

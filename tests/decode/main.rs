@@ -6,6 +6,10 @@ mod checks;
 mod common;
 mod conformance;
 mod cpu;
+#[path = "../emulator/mod.rs"]
+mod emulator;
+mod gpu;
 mod reference;
+mod refined;
 mod streams;
 mod syntax;

@@ -4,7 +4,7 @@ use super::error::SyntaxError;
 use super::markers::EPH;
 use super::stuffed_bits::StuffedBitReader;
 use super::tag_tree::{Node, TagTree};
-use crate::codec::geometry::{Rect, Size};
+use crate::codec::geometry::Size;
 
 /// Above the bit-planes of any band with the largest shift for a region of interest.
 const MISSING_PLANES_LIMIT: u32 = 38 + 255;
@@ -71,21 +71,24 @@ impl PacketReader {
     pub fn read(&mut self, bytes: &[u8], mut found: impl FnMut(Contribution)) -> Result<usize, SyntaxError> {
         let mut bits = StuffedBitReader::new(bytes);
         self.layer += 1;
-        if bits.flag()? {
-            let points = self.grids.iter().flat_map(|grid| Rect::of_size(grid.size).points().map(move |at| (grid, at)));
-            for (index, (block, (grid, at))) in self.blocks.iter_mut().zip(points).enumerate() {
-                let is_included = match block.passes {
-                    0 => grid.inclusion.read(&mut self.nodes, &mut bits, at, self.layer)?.is_some(),
-                    _ => bits.flag()?,
-                };
-                if !is_included {
-                    continue;
+        let (grids, mut index) = (if bits.flag() { &self.grids[..] } else { &[] }, 0);
+        for grid in grids {
+            for y in 0..grid.size.height {
+                for (x, block) in (0..).zip(&mut self.blocks[index..][..grid.size.width as usize]) {
+                    let is_included = match block.passes {
+                        0 => grid.inclusion.read(&mut self.nodes, &mut bits, (x, y), self.layer).is_some(),
+                        _ => bits.flag(),
+                    };
+                    if is_included && block.passes == 0 {
+                        let missing =
+                            grid.missing_planes.read(&mut self.nodes, &mut bits, (x, y), MISSING_PLANES_LIMIT);
+                        block.missing_planes = missing.ok_or(SyntaxError::PacketHeader("skips too many bit-planes"))?;
+                    }
+                    if is_included {
+                        block.read_passes(&mut bits, index, &mut found)?;
+                    }
+                    index += 1;
                 }
-                if block.passes == 0 {
-                    let missing = grid.missing_planes.read(&mut self.nodes, &mut bits, at, MISSING_PLANES_LIMIT)?;
-                    block.missing_planes = missing.ok_or(SyntaxError::PacketHeader("skips too many bit-planes"))?;
-                }
-                block.read_passes(&mut bits, index, &mut found)?;
             }
         }
         let length = bits.finish()?;
@@ -94,17 +97,16 @@ impl PacketReader {
 }
 
 impl BlockState {
+    #[inline(always)]
     fn read_passes(
         &mut self,
         bits: &mut StuffedBitReader,
         block: usize,
         found: &mut impl FnMut(Contribution),
     ) -> Result<(), SyntaxError> {
-        let (mut pass, count) = (self.passes, read_pass_count(bits)?);
+        let (mut pass, count) = (self.passes, read_pass_count(bits));
         self.passes += count;
-        while bits.flag()? {
-            self.extra_length_bits += 1;
-        }
+        self.extra_length_bits += bits.run_of(true, u32::BITS);
         let lblock = 3 + self.extra_length_bits;
         if lblock + count.ilog2() > u32::BITS {
             return Err(SyntaxError::PacketHeader("has a length of more than 32 bits"));
@@ -118,9 +120,9 @@ impl BlockState {
             // field is as wide as all of them need.
             let cleanup = (self.passes - 1) / PASSES_PER_SET * PASSES_PER_SET;
             let width = if cleanup >= pass { lblock + (cleanup + 1 - pass).ilog2() } else { 0 };
-            let bytes = bits.get(width)?;
+            let bytes = bits.get(width);
             if bytes == 0 {
-                let is_empty = bits.get(lblock + count.ilog2() - width)? == 0;
+                let is_empty = bits.get(lblock + count.ilog2() - width) == 0;
                 return if is_empty {
                     Ok(())
                 } else {
@@ -132,7 +134,7 @@ impl BlockState {
         }
         while pass < self.passes {
             let passes = if pass % PASSES_PER_SET == 1 { (self.passes - pass).min(2) } else { 1 };
-            report(pass, passes, bits.get(lblock + passes.ilog2())?);
+            report(pass, passes, bits.get(lblock + passes.ilog2()));
             pass += passes;
         }
         Ok(())
@@ -140,14 +142,15 @@ impl BlockState {
 }
 
 /// T.800 Table B.4: a field of all ones leads to the next, wider one.
-fn read_pass_count(bits: &mut StuffedBitReader) -> Result<u32, SyntaxError> {
+#[inline(always)]
+fn read_pass_count(bits: &mut StuffedBitReader) -> u32 {
     let mut count = 1;
     for width in [1, 1, 2, 5, 7] {
-        let value = bits.get(width)?;
+        let value = bits.get(width);
         count += value;
         if value != (1 << width) - 1 {
             break;
         }
     }
-    Ok(count)
+    count
 }

@@ -51,50 +51,104 @@ impl<'a> StuffedBits<'a> {
     }
 }
 
-/// Reads what [`StuffedBits`] writes.
+/// Reads what [`StuffedBits`] writes. Past the end it reads zeros, and [`finish`](Self::finish) then fails.
 pub struct StuffedBitReader<'a> {
     bytes: &'a [u8],
-    consumed: usize,
-    /// The unread bits are the lowest `count`. Between reads they all belong to the last byte consumed.
+    loaded: usize,
+    /// The unread bits are the highest `count`, and zeros follow them.
     pending: u64,
     count: u32,
-    after_ff: bool,
 }
 
 impl<'a> StuffedBitReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        StuffedBitReader { bytes, consumed: 0, pending: 0, count: 0, after_ff: false }
+        StuffedBitReader { bytes, loaded: 0, pending: 0, count: 0 }
     }
 
     /// Up to 32 bits.
-    #[inline]
-    pub fn get(&mut self, length: u32) -> Result<u32, SyntaxError> {
-        while self.count < length {
-            self.read_byte()?;
-        }
-        self.count -= length;
-        Ok((self.pending >> self.count & ((1 << length) - 1)) as u32)
+    #[inline(always)]
+    pub fn get(&mut self, length: u32) -> u32 {
+        let value = (u64::from(self.peek()) << length >> 32) as u32;
+        self.skip(length);
+        value
     }
 
-    #[inline]
-    pub fn flag(&mut self) -> Result<bool, SyntaxError> {
-        Ok(self.get(1)? == 1)
+    #[inline(always)]
+    pub fn flag(&mut self) -> bool {
+        self.get(1) == 1
+    }
+
+    /// Counts bits that equal `bit`, up to `limit`. Below the limit it also takes the other bit that ends them.
+    #[inline(always)]
+    pub fn run_of(&mut self, bit: bool, limit: u32) -> u32 {
+        let mut total = 0;
+        loop {
+            let run = if bit { self.peek().leading_ones() } else { self.peek().leading_zeros() };
+            let room = (limit - total).min(u32::BITS);
+            if run < room {
+                self.skip(run + 1);
+                return total + run;
+            }
+            self.skip(room);
+            total += room;
+            if total == limit {
+                return limit;
+            }
+        }
     }
 
     /// Skips the padding, and returns the count of bytes.
     pub fn finish(mut self) -> Result<usize, SyntaxError> {
-        if self.after_ff {
-            self.read_byte()?;
+        while self.loaded > 0 && self.count >= bits_in_byte(self.bytes, self.loaded - 1) {
+            self.loaded -= 1;
+            self.count -= bits_in_byte(self.bytes, self.loaded);
         }
-        Ok(self.consumed)
+        let length = self.loaded + usize::from(bits_in_byte(self.bytes, self.loaded) < 8);
+        if length <= self.bytes.len() { Ok(length) } else { Err(SyntaxError::PacketHeader("is cut short")) }
     }
 
-    #[inline]
-    fn read_byte(&mut self) -> Result<(), SyntaxError> {
-        let byte = *self.bytes.get(self.consumed).ok_or(SyntaxError::PacketHeader("is cut short"))?;
-        let bits = 8 - u32::from(self.after_ff);
-        self.pending = self.pending << bits | u64::from(byte & (0xFF >> (8 - bits)));
-        (self.consumed, self.count, self.after_ff) = (self.consumed + 1, self.count + bits, byte == 0xFF);
-        Ok(())
+    #[inline(always)]
+    fn skip(&mut self, length: u32) {
+        (self.pending, self.count) = (self.pending << length, self.count - length);
+    }
+
+    /// The next 32 bits.
+    #[inline(always)]
+    fn peek(&mut self) -> u32 {
+        if self.count < 32 {
+            let (bits, length) = four_bytes(self.bytes, self.loaded);
+            self.push(bits, length, 4);
+            if self.count < 32 {
+                let length = bits_in_byte(self.bytes, self.loaded);
+                self.push(byte_at(self.bytes, self.loaded, length), length, 1);
+            }
+        }
+        (self.pending >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn push(&mut self, bits: u32, length: u32, bytes: usize) {
+        (self.count, self.loaded) = (self.count + length, self.loaded + bytes);
+        self.pending |= u64::from(bits) << (64 - self.count);
+    }
+}
+
+fn bits_in_byte(bytes: &[u8], index: usize) -> u32 {
+    8 - u32::from(bytes.get(index.wrapping_sub(1)) == Some(&0xFF))
+}
+
+fn byte_at(bytes: &[u8], index: usize, length: u32) -> u32 {
+    bytes.get(index).map_or(0, |&byte| u32::from(byte) & (0xFF >> (8 - length)))
+}
+
+/// The bits of four bytes from `first`, and their count.
+#[inline(always)]
+fn four_bytes(bytes: &[u8], first: usize) -> (u32, u32) {
+    match bytes.get(first.wrapping_sub(1)..).and_then(<[u8]>::first_chunk::<5>) {
+        Some(&[before, a, b, c, d]) if ![before, a, b, c].contains(&0xFF) => (u32::from_be_bytes([a, b, c, d]), 32),
+        _ => (first..first + 4).fold((0, 0), |(bits, count), index| {
+            let length = bits_in_byte(bytes, index);
+            (bits << length | byte_at(bytes, index, length), count + length)
+        }),
     }
 }
