@@ -42,7 +42,7 @@ pub fn refined(case: &Case, max_bytes: usize) -> (Vec<u8>, DecodePlan) {
     header.write(&mut out);
 
     for (index, tile) in layout.tiles.iter().enumerate() {
-        let mut packets = Vec::new();
+        let mut packets = Vec::<u8>::new();
         for packet in &layout.packets[tile.packets.clone()] {
             let (mut buffer, mut body) = (vec![0; 32 * packet.blocks.len() + 2], Vec::new());
             let mut bits = StuffedBits::new(&mut buffer);
