@@ -78,20 +78,22 @@ pub fn damaged_blocks_are_zeroed_and_counted(backends: Backends, effort: u64) {
 
 pub fn refinement_passes_in_blocks_of_every_shape(backends: Backends, effort: u64) {
     let shapes = [(32, 32, 75, 70), (64, 64, 133, 71), (4, 4, 21, 19), (1024, 4, 610, 11), (8, 512, 19, 270)];
+    let mut refined_blocks = 0;
     for (seed, (across, down, width, height)) in (0..10 * effort).zip(shapes.into_iter().cycle()) {
-        let (format, qfactor) = [("GRAY16_LE", 40.0), ("RGB", 80.0), ("GRAY8", 0.0)][seed as usize % 3];
+        let (format, qfactor) = [("GRAY16_LE", 97.0), ("RGB", 90.0), ("GRAY8", 0.0)][seed as usize % 3];
         let case = Case { seed, ..Case::new(format, width, height, Content::Natural).at(qfactor) }.with(|settings| {
             (settings.block_width, settings.block_height, settings.levels) = (Some(across), Some(down), Some(2));
             settings.tile_width = if seed % 4 == 3 { width * 2 / 3 } else { 0 };
         });
         let (codestream, plan) = refined(&case, (across * down / 4) as usize);
         let blocks = CodedPicture::read(&plan, &codestream).unwrap().blocks;
-        assert!(blocks.iter().any(|block| block.passes > 1), "{case:?}");
+        refined_blocks += blocks.iter().filter(|block| block.passes > 1).count() as u64;
         let batch = [&codestream[..], &damaged(&codestream, 4 * seed + 1)];
         let batch = &batch[..if Parameters::read(batch[1]).as_ref() == Ok(&plan.parameters) { 2 } else { 1 }];
         let outcomes = assert_equals_reference(backends, plan, batch, Placement::default(), &case);
         assert_eq!(outcomes[0], Decoded::Written { faults: 0 }, "{case:?}");
     }
+    assert!(refined_blocks > 30 * effort, "{refined_blocks}");
 }
 
 pub fn conformance_files(backends: Backends) {

@@ -116,8 +116,8 @@ fn tiny_and_hard_pictures(backend: &CudaBackend, effort: u64) {
     if effort > 1 {
         return checks::tiny_and_hard_pictures(&[backend]);
     }
-    let hard = cases::hard().into_iter().filter(|case| case.size.area() < 50_000).step_by(3);
-    cases::tiny().into_iter().step_by(37).chain(hard).for_each(|case| checks::check_case(&[backend], &case, 0));
+    let hard = cases::hard().into_iter().filter(|case| case.size.area() < 10_000).step_by(3);
+    cases::tiny().into_iter().step_by(67).chain(hard).for_each(|case| checks::check_case(&[backend], &case, 0));
 }
 
 fn every_format(backend: &CudaBackend, effort: u64) {

@@ -105,18 +105,26 @@ impl<'a> Collector<'a> {
                 Some(packed) => *packed = &packed[header_bytes..],
                 None => rest.start += header_bytes,
             }
+            // The blocks of a grid share their band.
+            let (packet, mut grid_end, mut band) = (&packets[index], 0, None);
+            let mut grids = plan.coded.grids[packet.grids.clone()].iter();
             for at in 0..self.contributions.len() {
                 let contribution = self.contributions[at];
                 let segment = rest.start..rest.start + contribution.bytes as usize;
                 rest.start = Some(segment.end).filter(|&end| end <= rest.end)?;
-                if let Some(index) = first_blocks[index].map(|first| first as usize + contribution.block) {
+                let Some(index) = first_blocks[index].map(|first| first as usize + contribution.block) else {
+                    continue;
+                };
+                while contribution.block >= grid_end {
+                    grid_end += grids.next()?.size.area();
                     let block = &plan.blocks[index];
-                    let band =
-                        usize::from(block.component) * (3 * plan.levels as usize + 1) + block.band.index(plan.levels);
-                    if self.add(index, contribution, segment, bands[band]).is_none() {
-                        self.blocks[index] = CodedBlock::default();
-                        self.faulty_blocks += 1;
-                    }
+                    band = bands.get(
+                        usize::from(block.component) * (3 * plan.levels as usize + 1) + block.band.index(plan.levels),
+                    );
+                }
+                if self.add(index, contribution, segment, *band?).is_none() {
+                    self.blocks[index] = CodedBlock::default();
+                    self.faulty_blocks += 1;
                 }
             }
             Some(())
@@ -138,6 +146,7 @@ impl<'a> Collector<'a> {
     }
 
     /// `None` if the contribution is illegal.
+    #[inline(always)]
     fn add(&mut self, index: usize, contribution: Contribution, segment: Range<usize>, band: BandCoding) -> Option<()> {
         let (block, pass) = (&mut self.blocks[index], contribution.first_pass % 3);
         let skipped_planes = contribution.missing_planes + contribution.first_pass / 3;

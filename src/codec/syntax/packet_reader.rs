@@ -7,7 +7,7 @@ use super::tag_tree::{Node, TagTree};
 use crate::codec::geometry::Size;
 
 /// Above the bit-planes of any band with the largest shift for a region of interest.
-const MISSING_PLANES_LIMIT: u32 = 38 + 255;
+const MISSING_PLANES_LIMIT: u16 = 38 + 255;
 /// A cleanup, a SigProp and a MagRef pass.
 const PASSES_PER_SET: u32 = 3;
 
@@ -35,33 +35,29 @@ struct BlockState {
     has_cleanup: bool,
 }
 
-struct Grid {
-    size: Size,
-    inclusion: TagTree,
-    missing_planes: TagTree,
-}
-
 /// Reads one precinct's packet headers, layer after layer. It can then be reused for another precinct.
 #[derive(Default)]
 pub struct PacketReader {
-    grids: Vec<Grid>,
-    nodes: Vec<Node>,
+    grids: Vec<TagTree>,
+    inclusion: Vec<Node>,
+    missing_planes: Vec<Node>,
     blocks: Vec<BlockState>,
-    layer: u32,
+    layer: u16,
 }
 
 impl PacketReader {
     /// Starts at layer 0 of a precinct. `grids` are the code-blocks across and down in each band that has any.
     pub fn start(&mut self, grids: impl IntoIterator<Item = Size>) {
+        let mut nodes = 0;
         self.grids.clear();
-        self.nodes.clear();
-        self.blocks.clear();
-        self.layer = 0;
-        for size in grids {
-            let [inclusion, missing_planes] = [(); 2].map(|()| TagTree::new(&mut self.nodes, size));
-            self.grids.push(Grid { size, inclusion, missing_planes });
-            self.blocks.resize(self.blocks.len() + size.area(), BlockState::default());
+        self.grids.extend(grids.into_iter().map(|size| TagTree::new(&mut nodes, size)));
+        for tree in [&mut self.inclusion, &mut self.missing_planes] {
+            tree.clear();
+            tree.resize(nodes, Node::default());
         }
+        self.blocks.clear();
+        self.blocks.resize(self.grids.iter().map(|grid| grid.leaves.area()).sum(), BlockState::default());
+        self.layer = 0;
     }
 
     /// Reads the next layer's header from the start of `bytes`, and returns its length with any EPH.
@@ -70,19 +66,20 @@ impl PacketReader {
     /// that stays with the body where PPM or PPT holds the headers, and checks the lengths against the tile-part.
     pub fn read(&mut self, bytes: &[u8], mut found: impl FnMut(Contribution)) -> Result<usize, SyntaxError> {
         let mut bits = StuffedBitReader::new(bytes);
-        self.layer += 1;
+        self.layer = self.layer.saturating_add(1);
         let (grids, mut index) = (if bits.flag() { &self.grids[..] } else { &[] }, 0);
+        let (inclusion, missing_planes) = (&mut self.inclusion[..], &mut self.missing_planes[..]);
         for grid in grids {
-            for y in 0..grid.size.height {
-                for (x, block) in (0..).zip(&mut self.blocks[index..][..grid.size.width as usize]) {
+            for row in (0..grid.leaves.height).map(|y| grid.row(y)) {
+                for (x, block) in (0..).zip(&mut self.blocks[index..][..grid.leaves.width as usize]) {
                     let is_included = match block.passes {
-                        0 => grid.inclusion.read(&mut self.nodes, &mut bits, (x, y), self.layer).is_some(),
+                        0 => row.read(inclusion, &mut bits, x, self.layer).is_some(),
                         _ => bits.flag(),
                     };
                     if is_included && block.passes == 0 {
-                        let missing =
-                            grid.missing_planes.read(&mut self.nodes, &mut bits, (x, y), MISSING_PLANES_LIMIT);
-                        block.missing_planes = missing.ok_or(SyntaxError::PacketHeader("skips too many bit-planes"))?;
+                        let missing = row.read(missing_planes, &mut bits, x, MISSING_PLANES_LIMIT);
+                        block.missing_planes =
+                            missing.ok_or(SyntaxError::PacketHeader("skips too many bit-planes"))?.into();
                     }
                     if is_included {
                         block.read_passes(&mut bits, index, &mut found)?;

@@ -81,17 +81,17 @@ impl<'a> StuffedBitReader<'a> {
     /// Counts bits that equal `bit`, up to `limit`. Below the limit it also takes the other bit that ends them.
     #[inline(always)]
     pub fn run_of(&mut self, bit: bool, limit: u32) -> u32 {
-        let mut total = 0;
+        let mut left = limit;
         loop {
-            let run = if bit { self.peek().leading_ones() } else { self.peek().leading_zeros() };
-            let room = (limit - total).min(u32::BITS);
-            if run < room {
+            let run = if bit { !self.peek() } else { self.peek() }.leading_zeros();
+            if run < left && run < u32::BITS {
                 self.skip(run + 1);
-                return total + run;
+                return limit - left + run;
             }
-            self.skip(room);
-            total += room;
-            if total == limit {
+            let taken = run.min(left);
+            self.skip(taken);
+            left -= taken;
+            if left == 0 {
                 return limit;
             }
         }
@@ -115,21 +115,12 @@ impl<'a> StuffedBitReader<'a> {
     /// The next 32 bits.
     #[inline(always)]
     fn peek(&mut self) -> u32 {
-        if self.count < 32 {
+        while self.count < 32 {
             let (bits, length) = four_bytes(self.bytes, self.loaded);
-            self.push(bits, length, 4);
-            if self.count < 32 {
-                let length = bits_in_byte(self.bytes, self.loaded);
-                self.push(byte_at(self.bytes, self.loaded, length), length, 1);
-            }
+            (self.count, self.loaded) = (self.count + length, self.loaded + 4);
+            self.pending |= u64::from(bits) << (64 - self.count);
         }
         (self.pending >> 32) as u32
-    }
-
-    #[inline(always)]
-    fn push(&mut self, bits: u32, length: u32, bytes: usize) {
-        (self.count, self.loaded) = (self.count + length, self.loaded + bytes);
-        self.pending |= u64::from(bits) << (64 - self.count);
     }
 }
 
@@ -137,18 +128,14 @@ fn bits_in_byte(bytes: &[u8], index: usize) -> u32 {
     8 - u32::from(bytes.get(index.wrapping_sub(1)) == Some(&0xFF))
 }
 
-fn byte_at(bytes: &[u8], index: usize, length: u32) -> u32 {
-    bytes.get(index).map_or(0, |&byte| u32::from(byte) & (0xFF >> (8 - length)))
-}
-
-/// The bits of four bytes from `first`, and their count.
-#[inline(always)]
+/// The bits of four bytes from `first`, and their count. Headers are full of FF, so it does not branch on that.
+#[inline(never)]
 fn four_bytes(bytes: &[u8], first: usize) -> (u32, u32) {
-    match bytes.get(first.wrapping_sub(1)..).and_then(<[u8]>::first_chunk::<5>) {
-        Some(&[before, a, b, c, d]) if ![before, a, b, c].contains(&0xFF) => (u32::from_be_bytes([a, b, c, d]), 32),
-        _ => (first..first + 4).fold((0, 0), |(bits, count), index| {
-            let length = bits_in_byte(bytes, index);
-            (bits << length | byte_at(bytes, index, length), count + length)
-        }),
-    }
+    let byte = |offset: usize| bytes.get((first + offset).wrapping_sub(1)).copied().unwrap_or(0);
+    let inner = bytes.get(first.wrapping_sub(1)..).and_then(<[u8]>::first_chunk::<5>);
+    let window = inner.copied().unwrap_or_else(|| std::array::from_fn(byte));
+    (0..4).fold((0, 0), |(bits, count), index| {
+        let is_stuffed = u32::from(window[index] == 0xFF);
+        (bits << (8 - is_stuffed) | u32::from(window[index + 1]) & !(is_stuffed << 7), count + 8 - is_stuffed)
+    })
 }

@@ -37,8 +37,8 @@ impl Block {
     }
 }
 
-/// A code-block's coded bytes in one picture. All fields but `flags` are 0 for one that is absent.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
+/// A code-block's coded bytes in one picture. One that is absent has no passes.
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Segments {
     /// In bytes.

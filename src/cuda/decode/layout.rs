@@ -27,8 +27,8 @@ pub struct LevelShape {
 pub struct Layout {
     /// From the finest level, which writes samples. Levels with no samples in any tile are left out.
     pub shapes: Vec<LevelShape>,
-    /// For each block, 4 times the index of its level, plus its orientation.
-    pub bands: Vec<u32>,
+    /// Each run of blocks of one band, after 4 times the index of its level plus its orientation.
+    pub bands: Vec<(usize, Range<usize>)>,
     /// For each level, the factor for an LL band that the level before has written.
     pub ll_gains: Vec<f32>,
     pub coefficient_bytes: u64,
@@ -112,7 +112,7 @@ impl Layout {
             shapes.extend((levels.len() > first).then(|| LevelShape::new(&levels, first)));
         }
 
-        let (mut blocks, mut bands, mut pair_units) = (Vec::new(), Vec::new(), 0);
+        let (mut blocks, mut bands, mut pair_units) = (Vec::new(), Vec::<(usize, Range<usize>)>::new(), 0);
         for (index, tile) in plan.tiles.iter().enumerate() {
             for block in &plan.blocks[tile.blocks.clone()] {
                 let (owner, finer) =
@@ -130,7 +130,11 @@ impl Layout {
                 };
                 pair_units += block.pair_units();
                 blocks.push(block);
-                bands.push(4 * entry as u32 + orientation);
+                let band = 4 * entry + orientation as usize;
+                match bands.last_mut() {
+                    Some((last, range)) if *last == band => range.end += 1,
+                    _ => bands.push((band, blocks.len() - 1..blocks.len())),
+                }
             }
         }
         let layout = Layout {

@@ -9,7 +9,6 @@ use super::patterns::is_stored_directly;
 use super::program::Program;
 use super::segments::{Described, PAGE_BYTES};
 use crate::codec::decode::DecodePlan;
-use crate::cuda::device::TableBytes;
 use crate::cuda::driver::HostRows;
 use crate::cuda::transfer::{Inputs, Upload};
 use crate::cuda::workspace::{Arena, WorkspaceSize};
@@ -104,29 +103,29 @@ pub struct Placement {
     pub regions: Vec<Regions>,
     pub bytes: usize,
     pub params_bytes: usize,
-    /// The cycle counts, room for an `abi::Picture` each, and then the pictures' own tables.
-    description: TableBytes,
-    /// For each picture: its segments, scales and refined blocks in the description.
-    tables: Vec<[u64; 3]>,
+    /// The description has the cycle counts, an `abi::Picture` for each picture, and then the pictures' own tables.
+    description_bytes: usize,
+    /// For each picture, the offsets of its `Described::tables` in the description.
+    tables: Vec<[usize; 3]>,
 }
 
 impl Placement {
     pub fn new(program: &Program, pictures: &[&Described]) -> Placement {
-        let mut description =
-            TableBytes(vec![0; size_of::<abi::Cycles>() + pictures.len() * size_of::<abi::Picture>()]);
-        let push = |own: &&Described| {
-            [description.push(&own.segments), description.push(&own.scales), description.push(&own.refined_blocks)]
+        let mut description_bytes = size_of::<abi::Cycles>() + pictures.len() * size_of::<abi::Picture>();
+        let mut take = |table: &[u8]| {
+            let start = description_bytes;
+            description_bytes += table.len().next_multiple_of(UNIT as usize);
+            start
         };
-        let tables = pictures.iter().map(push).collect();
-        description.push::<u8>(&[]);
+        let tables = pictures.iter().map(|own| own.tables().map(&mut take)).collect();
         let size = |own: &&Described| CodedSize {
             bytes: own.runs.iter().map(|run| (run.len() as u64).next_multiple_of(UNIT)).sum(),
             streams: own.stream_bytes,
         };
-        let params_bytes = description.0.len() + pictures.len() * REPORT_BYTES;
+        let params_bytes = description_bytes + pictures.len() * REPORT_BYTES;
         let sizes: Vec<_> = pictures.iter().map(size).collect();
         let (regions, bytes) = place(&program.plan, &program.layout, params_bytes, &sizes);
-        Placement { regions, bytes, params_bytes, description, tables }
+        Placement { regions, bytes, params_bytes, description_bytes, tables }
     }
 
     pub fn inputs<'a>(
@@ -167,15 +166,20 @@ impl Placement {
         (params, params_address): (&mut [u8], u64),
         base: u64,
     ) -> usize {
-        let (length, extents) = (self.description.0.len(), plane_extents(plan).0);
+        let (length, extents) = (self.description_bytes, plane_extents(plan).0);
         assert!(
             length + pictures.len() * REPORT_BYTES <= params.len(),
             "a batch is no larger than its back end was told"
         );
-        params[..length].copy_from_slice(&self.description.0);
+        params[..size_of::<abi::Cycles>()].fill(0);
+        for (picture, offsets) in pictures.iter().zip(&self.tables) {
+            for (table, &offset) in picture.tables().into_iter().zip(offsets) {
+                params[offset..][..table.len()].copy_from_slice(table);
+            }
+        }
         let entries = params[size_of::<abi::Cycles>()..].chunks_exact_mut(size_of::<abi::Picture>());
         for (index, (entry, regions)) in entries.zip(&self.regions).enumerate() {
-            let [segments, scales, refined_blocks] = self.tables[index].map(|offset| base + offset);
+            let [segments, scales, refined_blocks] = self.tables[index].map(|offset| base + offset as u64);
             let mut picture = abi::Picture {
                 coefficients: base + regions.coefficients,
                 bytes: base + regions.bytes,
@@ -207,7 +211,7 @@ impl Placement {
     }
 
     fn report_offset(&self, picture: usize) -> usize {
-        self.description.0.len() + picture * REPORT_BYTES
+        self.description_bytes + picture * REPORT_BYTES
     }
 
     /// The faulty blocks that the kernels have found in a picture.

@@ -1,9 +1,7 @@
 //! One batch's way through the GPU: the host reads the packets, and one round uploads, decodes and downloads.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
-
-use rayon::prelude::*;
 
 use super::abi::Cycles;
 use super::launches::{self, launches};
@@ -17,11 +15,13 @@ use crate::cuda::job::{Job, Round};
 use crate::cuda::merge::{self, Request, SamePlan};
 use crate::cuda::transfer::{Download, HostBuffer, Inputs};
 use crate::cuda::workspace::WorkspaceSize;
-use crate::engine::task::Part;
 use crate::metrics::Stage;
 use crate::metrics::cost::Cost;
-use crate::task::decode::{Batch, Decode, Decoded};
-use crate::workers;
+use crate::task::decode::{Batch, Decoded};
+use crate::workers::{self, lock};
+
+/// Reading fewer takes less time than waking a thread.
+const BLOCKS_PER_THREAD: usize = 2000;
 
 /// What the GPU has made of a picture.
 struct Written {
@@ -33,11 +33,7 @@ struct Written {
 pub fn decode(program: &Program, batch: &Batch) -> Result<(Vec<Decoded>, Cost)> {
     assert!(Arc::ptr_eq(&program.plan, &batch.plan), "a slot serves the plan that it was prepared for");
     let (plan, began) = (&*program.plan, Instant::now());
-    let read = |part: &Part<Decode>| Described::new(plan, &program.layout, &part.input).map(Arc::new);
-    let read: Vec<_> = match batch.parts.len() > 1 && program.channel.threads != 1 {
-        true => workers::pool()?.install(|| batch.parts.par_iter().map(read).collect()),
-        false => batch.parts.iter().map(read).collect(),
-    };
+    let read = read_packets(program, batch)?;
     let reading = began.elapsed();
 
     let pictures: Vec<_> = read.iter().flatten().cloned().collect();
@@ -56,6 +52,25 @@ pub fn decode(program: &Program, batch: &Batch) -> Result<(Vec<Decoded>, Cost)> 
     let mut written = written.into_iter().map(|Written { faults, .. }| Decoded::Written { faults });
     let decoded = read.into_iter().filter_map(|picture| picture.err().or_else(|| written.next()));
     Ok((decoded.collect(), Cost { submit: began, ..cost }))
+}
+
+/// The calling thread reads too, since workers can be slow to wake.
+fn read_packets(program: &Program, batch: &Batch) -> Result<Vec<std::result::Result<Arc<Described>, Decoded>>> {
+    let (pool, mut read) = (workers::pool()?, vec![None; batch.parts.len()]);
+    let threads = if program.channel.threads == 0 { pool.current_num_threads() } else { program.channel.threads };
+    let threads =
+        threads.min((batch.parts.len() * program.plan.blocks.len()).div_ceil(BLOCKS_PER_THREAD)).min(batch.parts.len());
+    let unread = Mutex::new(batch.parts.iter().zip(&mut read));
+    let work = || {
+        for (part, read) in std::iter::from_fn(|| lock(&unread).next()) {
+            *read = Some(Described::new(&program.plan, &program.layout, &part.input).map(Arc::new));
+        }
+    };
+    pool.in_place_scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| work()));
+        work();
+    });
+    Ok(read.into_iter().flatten().collect())
 }
 
 impl SamePlan for DecodePlan {

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::cast_slice;
+
 use super::abi::{Scales, Segments};
 use super::layout::Layout;
 use crate::codec::decode::{CodedBlock, CodedPicture, DecodePlan};
@@ -22,8 +24,8 @@ pub struct Described {
     joined: Option<Vec<u8>>,
     /// The parts of [`Described::bytes`] that go to the GPU, end to end. Each starts at a page.
     pub runs: Vec<Range<usize>>,
-    pub segments: Vec<Segments>,
-    pub scales: Vec<Scales>,
+    segments: Vec<Segments>,
+    scales: Vec<Scales>,
     pub refined_blocks: Vec<u32>,
     pub stream_bytes: u64,
     /// Those found in the packets.
@@ -49,42 +51,59 @@ impl Described {
         let is_reversible = plan.wavelet == Wavelet::Reversible;
         let mut is_needed = vec![false; bytes.len().div_ceil(PAGE_BYTES)];
         let mut bits = vec![[BandBits { lowest: u8::MAX, end: 0, step: None }; 4]; layout.ll_gains.len()];
-        for (block, &band) in blocks.iter().zip(&layout.bands).filter(|(block, _)| block.passes > 0) {
-            pages_of(block).for_each(|page| is_needed[page] = true);
-            let band = &mut bits.as_flattened_mut()[band as usize];
-            let lowest = if is_reversible { 1 } else { block.lowest_plane - u8::from(block.passes > 1) };
-            let end = block.lowest_plane + block.max_exponent;
-            *band = BandBits { lowest: band.lowest.min(lowest), end: band.end.max(end), step: Some(block.step) };
+        for (band, range) in &layout.bands {
+            let mut own = bits.as_flattened()[*band];
+            for block in blocks[range.clone()].iter().filter(|block| block.passes > 0) {
+                let pages = pages_of(block);
+                // Most segments touch one page or two, and a loop over them would be mispredicted.
+                (is_needed[pages.start], is_needed[pages.end - 1]) = (true, true);
+                if pages.len() > 2 {
+                    is_needed[pages].fill(true);
+                }
+                let lowest = if is_reversible { 1 } else { block.lowest_plane - u8::from(block.passes > 1) };
+                let end = block.lowest_plane + block.max_exponent;
+                own = BandBits { lowest: own.lowest.min(lowest), end: own.end.max(end), step: Some(block.step) };
+            }
+            bits.as_flattened_mut()[*band] = own;
         }
-        let scales =
+        let scales: Vec<_> =
             bits.iter_mut().zip(&layout.ll_gains).map(|(bits, &gain)| level_scales(plan, bits, gain)).collect();
         let (runs, uploaded_before) = runs(&is_needed, bytes.len());
 
-        let (segments, refined_blocks) = (Vec::with_capacity(blocks.len()), Vec::new());
-        let (input, joined) = (input.clone(), if let Cow::Owned(joined) = bytes { Some(joined) } else { None });
-        let mut own = Described { input, joined, runs, segments, scales, refined_blocks, stream_bytes: 0, faults };
-        for (index, (block, &band)) in blocks.iter().zip(&layout.bands).enumerate() {
-            let is_narrow = band % 4 > 0 && own.scales[band as usize / 4].is_narrow == 1;
-            let flags = block.passes | (block.is_causal * Segments::CAUSAL) | (u8::from(is_narrow) * Segments::NARROW);
-            if block.passes == 0 {
-                own.segments.push(Segments { flags, ..Segments::default() });
-                continue;
-            }
-            let segments = Segments {
-                offset: uploaded_before[block.offset as usize / PAGE_BYTES] + block.offset % PAGE_BYTES as u32,
-                streams: (own.stream_bytes / UNIT) as u32,
-                cleanup_bytes: block.cleanup_bytes,
-                refinement_bytes: block.refinement_bytes,
-                flags,
-                lowest_plane: block.lowest_plane,
-                max_exponent: block.max_exponent,
-                dropped_bits: bits.as_flattened()[band as usize].lowest,
-            };
-            own.stream_bytes += u64::from(segments.stream_units()) * UNIT;
-            own.segments.push(segments);
-            own.refined_blocks.extend((block.passes > 1).then_some(index as u32));
+        let (mut segments, mut stream_units) = (Vec::with_capacity(blocks.len()), 0);
+        for (band, range) in &layout.bands {
+            let narrow = if band % 4 > 0 && scales[band / 4].is_narrow == 1 { Segments::NARROW } else { 0 };
+            let dropped_bits = bits.as_flattened()[*band].lowest;
+            segments.extend(blocks[range.clone()].iter().map(|block| {
+                let own = Segments {
+                    offset: uploaded_before[block.offset as usize / PAGE_BYTES] + block.offset % PAGE_BYTES as u32,
+                    streams: stream_units,
+                    cleanup_bytes: block.cleanup_bytes,
+                    refinement_bytes: block.refinement_bytes,
+                    flags: block.passes | (block.is_causal * Segments::CAUSAL) | narrow,
+                    lowest_plane: block.lowest_plane,
+                    max_exponent: block.max_exponent,
+                    dropped_bits,
+                };
+                stream_units += if block.passes > 0 { own.stream_units() } else { 0 };
+                own
+            }));
         }
-        Ok(own)
+        Ok(Described {
+            input: input.clone(),
+            joined: if let Cow::Owned(joined) = bytes { Some(joined) } else { None },
+            runs,
+            segments,
+            scales,
+            refined_blocks: (0..).zip(&blocks).filter(|(_, block)| block.passes > 1).map(|(index, _)| index).collect(),
+            stream_bytes: u64::from(stream_units) * UNIT,
+            faults,
+        })
+    }
+
+    /// Its segments, scales and refined blocks, as the kernels read them.
+    pub fn tables(&self) -> [&[u8]; 3] {
+        [cast_slice(&self.segments), cast_slice(&self.scales), cast_slice(&self.refined_blocks)]
     }
 
     pub fn bytes(&self) -> &[u8] {
