@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 
 build_packages=(gcc libc6-dev pkg-config libgstreamer1.0-dev libgstreamer-plugins-base1.0-dev)
-run_packages=(gstreamer1.0-{tools,plugins-base,plugins-base-apps,plugins-good,plugins-bad,libav})
+run_packages=(ffmpeg gstreamer1.0-{tools,plugins-base,plugins-base-apps,plugins-good,plugins-bad,libav})
 
 require_rust() {
     local needed found

@@ -10,5 +10,5 @@ pub mod damage;
 pub mod decode;
 pub mod encode;
 pub mod frame;
-mod openjpeg;
+pub mod openjpeg;
 pub mod picture;

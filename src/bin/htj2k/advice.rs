@@ -24,7 +24,7 @@ impl Neighbours {
         for element in std::iter::successors(upstream_of(encoder), upstream_of) {
             let Some(factory) = element.factory() else { continue };
             let caps = |name: &str| element.static_pad(name).and_then(|pad| pad.current_caps());
-            found.has_queue |= factory.name().contains("queue");
+            found.has_queue |= factory.name().contains("queue") || factory.name() == "appsrc";
             found.converts |= factory.name() == "videoconvert" && caps("sink") != caps("src");
             if factory.klass().contains("Decoder") {
                 return Neighbours {

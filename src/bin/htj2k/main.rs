@@ -3,14 +3,17 @@
 mod advice;
 mod bench;
 mod decode;
+mod encode;
 mod launch;
 mod link;
 mod output;
 mod record;
 mod run;
 mod runner;
+mod source;
 mod text;
 mod totals;
+mod verify;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -22,6 +25,8 @@ use clap::Parser;
 #[command(name = "htj2k", version)]
 enum Command {
     Decode(decode::Arguments),
+    Encode(encode::Arguments),
+    Verify(verify::Arguments),
     Run(run::Arguments),
     Bench(bench::Arguments),
     Record(record::Arguments),
@@ -39,6 +44,8 @@ fn execute(command: Command) -> anyhow::Result<()> {
     init()?;
     match command {
         Command::Decode(arguments) => decode::decode(&arguments),
+        Command::Encode(arguments) => encode::encode(&arguments),
+        Command::Verify(arguments) => verify::verify(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Record(arguments) => record::record(&arguments),

@@ -112,8 +112,20 @@ impl Monitor {
         }
     }
 
+    /// Prints a line unless `--quiet` is given.
+    pub fn status(&self, text: &str) {
+        self.screen.status(text);
+    }
+
     pub fn warn(&self, text: &str) {
         self.screen.warn(text);
+    }
+
+    /// For pipelines that run one after another: empties the table, after a summary if one is wanted.
+    pub fn end_run(&mut self, with_summary: bool) {
+        let mut channels = std::mem::take(&mut self.channels);
+        channels.iter_mut().for_each(|Channel { element, totals, .. }| totals.read_stats(element));
+        summary::summary(&channels, false).lines().filter(|_| with_summary).for_each(|line| self.status(line));
     }
 
     /// Prints the summary and closes the exports. Call it after the pipelines have stopped.
