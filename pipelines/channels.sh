@@ -3,7 +3,7 @@
 #
 #   channels.sh FOLDER SOURCE...     each a pipeline that gives raw video at a steady rate
 #
-#   PROPERTIES   of each htj2kenc; by default qfactor=90. Add cuda-device-id=N to choose the GPU.
+#   PROPERTIES   of each htj2kenc; qfactor=90 unless one sets the quality. Add cuda-device-id=N to choose the GPU.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname "$0")/common.bash"
@@ -13,10 +13,11 @@ shift
 new_folder "$folder"
 
 declare -a properties source pipeline
-words properties "${PROPERTIES:-qfactor=90}"
+words properties "${PROPERTIES:-}"
+properties+=("$(quality 90 "${properties[@]}")")
 for ((channel = 1; channel <= $#; channel++)); do
     words source "${!channel}"
     pipeline+=("${source[@]}" ! "${video_queue[@]}" ! htj2kenc name="channel-$channel" "${properties[@]}" !
-        "${video_queue[@]}" ! mxfmux ! filesink "$(location "$folder/channel-$channel.mxf")")
+        "${video_queue[@]}" ! htj2kmxfmux ! filesink "$(location "$folder/channel-$channel.mxf")")
 done
 exec "$htj2k" run "${pipeline[@]}"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and encodes a video or a test pattern to one file that plays.
+# Installs what is missing, builds, and encodes a video or a test pattern to one file.
+# It checks the file with our decoder, and plays it where there is a screen.
 #
 #   demo.sh [VIDEO]
 #
@@ -14,6 +15,9 @@ here=$(dirname "$0")
 [[ $# -le 1 && ${1:-} != --help ]] || usage
 [ $# -eq 0 ] || [ -r "$1" ] || fail "cannot read $1"
 output=${OUTPUT:-htj2k-demo.mj2}
+# Only the demo's own file is replaced.
+replace=()
+[ -n "${OUTPUT:-}" ] || replace=(--overwrite)
 
 if [ -z "${HTJ2K:-}" ]; then
     require_rust
@@ -22,32 +26,20 @@ if [ -z "${HTJ2K:-}" ]; then
     export HTJ2K=$target/release/htj2k
 fi
 
-if [ $# -eq 1 ]; then
-    "$here/transcode.sh" "$1" "$output"
-else
-    "$HTJ2K" run mj2mux name=muxer ! filesink "$(location "$output")" \
-        videotestsrc num-buffers=150 horizontal-speed=4 ! video/x-raw,format=RGBx,width=1280,height=720,framerate=30/1 ! \
-        "${video_queue[@]}" ! htj2kenc name=encoder qfactor=85 ! "${video_queue[@]}" ! muxer.video_0 \
-        audiotestsrc wave=ticks num-buffers=150 samplesperbuffer=1600 ! audio/x-raw,rate=48000 ! queue ! muxer.audio_0
-fi
-printf '\nWrote %q (%s).\n' "$output" "$(wc -c <"$output" | numfmt --to=si --suffix=B)"
-
-# Older JPEG 2000 decoders return a wrong picture and no error, so each must show that it gets a lossless frame back.
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
-"$HTJ2K" run videotestsrc num-buffers=1 ! video/x-raw,format=RGB,width=320,height=240 ! tee name=frame ! queue ! \
-    filesink "$(location "$work/sent")" frame. ! queue ! htj2kenc ! mj2mux ! filesink "$(location "$work/frame.mj2")" >/dev/null
-returns_the_frame() { "$@" 2>/dev/null | cmp --silent - "$work/sent"; }
+source=${1:-$work/pattern.mkv}
+[ $# -eq 1 ] || ffmpeg -nostdin -v error -f lavfi -i testsrc2=1280x720:rate=25:duration=3 \
+    -f lavfi -i sine=beep_factor=4:sample_rate=48000:duration=3 -c:v utvideo -c:a pcm_s16le -colorspace bt709 "$source"
 
-players=()
-if returns_the_frame gst-launch-1.0 --quiet filesrc "$(location "$work/frame.mj2")" ! decodebin ! videoconvert ! \
-    video/x-raw,format=RGB ! fdsink; then players+=(gst-play-1.0); fi
-if returns_the_frame ffmpeg -nostdin -i "$work/frame.mj2" -f rawvideo -pix_fmt rgb24 -; then players+=(ffplay); fi
+choice=(--upright --drop 'captions,other-video')
+"$HTJ2K" encode "$source" --output "$output" "${replace[@]}" "${choice[@]}" qfactor=85
+"$HTJ2K" verify "$output" --against "$source" "${choice[@]}"
+printf '\nWrote %q (%s).\n' "$output" "$(wc -c <"$output" | numfmt --to=si --suffix=B)"
 
-if [ ${#players[@]} -eq 0 ]; then
-    echo "No decoder here returns an HT frame exactly. Watch it where GStreamer has OpenJPEG 2.5 or later"
-    echo "(Debian 12, Ubuntu 24.04), or with ffplay from a current ffmpeg."
-else
-    echo "Watch it with a decoder that has just returned a lossless HT frame exactly:"
-    for player in "${players[@]}"; do printf '    %s %q\n' "$player" "$(realpath -- "$output")"; done
+# The plugin has the decoder. FFmpeg 5.1 would show wrong pictures, and report nothing.
+output=$(realpath -- "$output")
+printf 'Watch it with:\n    GST_PLUGIN_PATH=%q gst-play-1.0 %q\n' "$(dirname "$(realpath -- "$HTJ2K")")" "$output"
+if [[ -t 1 && -n ${DISPLAY:-}${WAYLAND_DISPLAY:-} ]]; then
+    "$HTJ2K" run filesrc "$(location "$output")" ! decodebin ! video/x-raw ! queue ! videoconvert ! autovideosink
 fi

@@ -5,11 +5,6 @@
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname "$0")/common.bash"
-[ $# -ge 2 ] || usage
-[ -r "$1/000000.j2c" ] || fail "$1 has no 000000.j2c"
-rate=${3:-$(sed -nE 's|.*framerate=\(fraction\)([0-9/]+).*|\1|p' "$1/source.caps")}
-[[ $rate =~ ^[1-9][0-9]*/[1-9][0-9]*$ ]] || fail "'$rate' is no frame rate: name one, such as 25/1"
+[[ $# -eq 2 || $# -eq 3 ]] || usage
 
-# The parser makes timestamps from the frame rate.
-exec "$htj2k" run multifilesrc "$(numbered "$1" %06d.j2c)" caps="image/x-jphc,framerate=$rate" ! htj2kparse ! \
-    mxfmux ! filesink "$(location "$2")"
+exec "$htj2k" encode "$1" --output "$2" --copy ${3:+--rate "$3"}

@@ -7,7 +7,6 @@ mod decode;
 mod examples;
 mod exports;
 mod failures;
-mod files;
 mod link;
 mod media;
 mod process;
