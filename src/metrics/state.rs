@@ -51,9 +51,10 @@ impl fmt::Display for State {
 
 /// How long a fault must last to become the state. Cuts through black and repeated frames are shorter.
 pub(super) const FAULT_TIME: Duration = Duration::from_secs(1);
-/// A picture is black if its `peak_level` is below this. The lossless wavelet rounds upwards, which lifts the lowest
-/// band of noisy 8-bit black by about 0.02.
-const BLACK_LEVEL: f64 = 0.035;
+/// A picture is black if its `peak_level` is below this. It allows for a camera's offset with the lens covered.
+const BLACK_LEVEL: f64 = 0.02;
+/// The lossless wavelet rounds upwards, which lifts the lowest band of noisy 8-bit video.
+const LOSSLESS_BLACK_LEVEL: f64 = 0.035;
 /// What a frame counts for where nothing tells its duration.
 const ASSUMED_DURATION: Duration = Duration::from_millis(40);
 
@@ -69,7 +70,8 @@ impl PictureWatch {
         // One long frame, as in a slide show, is no fault yet.
         let duration = if duration.is_zero() { ASSUMED_DURATION } else { duration.min(FAULT_TIME / 2) };
         let run = |so_far: Duration, goes_on: bool| if goes_on { so_far + duration } else { Duration::ZERO };
-        self.black = run(self.black, frame.peak_level < BLACK_LEVEL);
+        let black_level = if frame.base_step == 0.0 { LOSSLESS_BLACK_LEVEL } else { BLACK_LEVEL };
+        self.black = run(self.black, frame.peak_level < black_level);
         self.unchanged = run(self.unchanged, frame.picture_change == 0.0);
     }
 

@@ -69,10 +69,10 @@ fn real_footage_is_black_or_frozen_only_when_made_so() {
         files.filter(|path| path.extension().is_some_and(|kind| kind == "jpg" || kind == "mp4")).collect();
     assert!(!files.is_empty());
     for (path, properties) in files.iter().zip(MODES.into_iter().cycle()) {
-        let line = Line::new(&format!(
+        let line = Line::new(
             "filesrc name=file ! decodebin ! video/x-raw ! videoconvert ! videoscale \
-             ! video/x-raw,format=I420,width=1280,height=720,colorimetry=bt709 ! htj2kenc name=encoder {properties} ! fakesink"
-        ));
+             ! video/x-raw,format=I420,width=1280,height=720,colorimetry=bt709 ! htj2kenc name=encoder qfactor=80 ! fakesink",
+        );
         line.named("file").set_property("location", path.to_str());
         let frames = line.tap("encoder");
         let stats: Vec<_> = line.play().iter().filter_map(|message| StatsReport::from_message(message)).collect();
