@@ -32,6 +32,8 @@ pub struct Description {
     pub(super) body_stream: u32,
     /// The offset behind the header metadata.
     pub(super) header_end: u64,
+    /// The footer's offset, or 0 if the header does not give it.
+    pub(super) footer: u64,
 }
 
 pub struct SoundTrack {
@@ -70,6 +72,7 @@ impl Description {
             is_clip: false,
             body_stream: essence.number(ESSENCE_STREAM_ID).ok_or(Damaged("its essence has no stream"))?,
             header_end: start + partition.metadata_bytes,
+            footer: partition.footer,
         };
         let tracks = essence_tracks(package).collect_vec();
         let (rate, duration) = description.add_tracks(package, &tracks)?;

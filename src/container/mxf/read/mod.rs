@@ -89,8 +89,8 @@ struct Cursor {
     /// Each sound track's next sample, where it is known to follow the last.
     next_samples: Vec<Option<u64>>,
     has_met_damage: bool,
-    /// Whether `unit` is a guess, since a search has passed over an unknown count of units.
-    is_unit_uncertain: bool,
+    /// `Some` from a search until the next unit: how many pictures it has seen the start of. More can be lost.
+    passed_pictures: Option<u64>,
 }
 
 pub struct Reader {
@@ -127,9 +127,9 @@ impl Reader {
         Ok(())
     }
 
-    /// The count of whole units: as the header states it, or else as found. The source must have a size.
+    /// The count of whole units: as the header states it, or as found if the file has no footer. The source must have a size.
     pub fn count_units(&mut self, source: &mut impl Source) -> Result<u64, Unavailable> {
-        if let Some(stated) = self.description.duration {
+        if let Some(stated) = self.description.duration.filter(|_| source.size() > Some(self.description.footer)) {
             return Ok(stated);
         }
         let before = self.cursor.clone();
@@ -176,9 +176,9 @@ impl Reader {
             return Ok(self.lose_place());
         }
         let begins_unit = self.begins_unit(klv.key);
-        if begins_unit && self.cursor.is_unit_uncertain {
-            self.cursor.unit = self.locator.unit_at(source, offset, self.cursor.unit)?;
-            self.cursor.is_unit_uncertain = false;
+        if let Some(passed) = self.cursor.passed_pictures.filter(|_| begins_unit) {
+            let indexed = self.locator.unit_at(source, offset, self.cursor.unit)?;
+            (self.cursor.unit, self.cursor.passed_pictures) = (indexed.max(self.cursor.unit + passed), None);
         }
 
         let description = &self.description;
@@ -288,6 +288,10 @@ impl Reader {
     fn search(&mut self, source: &mut impl Source, damage: Damage) -> Result<Option<Item>, Unavailable> {
         let found = find_key(source, self.cursor.offset, |key| self.begins_unit(key) || Kind::of(key).is_some())?;
         let cursor = &mut self.cursor;
+        if let Search::NotBefore(end) | Search::Found(end) = found {
+            let passed = source.read(cursor.offset, (end - cursor.offset) as usize + SIGNATURE.len() - 1)?;
+            *cursor.passed_pictures.get_or_insert(0) += memchr::memmem::find_iter(&passed, SIGNATURE).count() as u64;
+        }
         Ok(match found {
             Search::NotBefore(offset) => {
                 cursor.offset = offset;
@@ -295,7 +299,7 @@ impl Reader {
             }
             Search::Found(offset) => {
                 (cursor.offset, cursor.phase) = (offset, Phase::Reading);
-                (cursor.has_met_damage, cursor.is_unit_uncertain) = (true, true);
+                cursor.has_met_damage = true;
                 cursor.next_samples.fill(None);
                 Some(Item::Damage(damage)).filter(|_| cursor.unit >= cursor.first_wanted)
             }
