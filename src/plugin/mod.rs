@@ -2,6 +2,7 @@
 
 mod common;
 mod dec;
+mod demux;
 mod enc;
 mod mux;
 mod parse;
@@ -9,6 +10,7 @@ mod rtp;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
     dec::register(plugin)?;
+    demux::register(plugin)?;
     enc::register(plugin)?;
     mux::register(plugin)?;
     parse::register(plugin)?;

@@ -5,8 +5,6 @@
 
 mod audio;
 mod caps;
-#[path = "../demux/mod.rs"]
-mod demux;
 mod element;
 mod file;
 mod imf;
@@ -17,7 +15,6 @@ mod sink;
 mod video;
 
 pub fn register(plugin: &gst::Plugin) -> Result<(), gst::glib::BoolError> {
-    demux::register(plugin)?;
     imf::register(plugin)?;
     mov::register(plugin)?;
     mxf::register(plugin)
