@@ -26,5 +26,6 @@ for kind in bench decode_bench; do
 done
 compile link_limits "${cudart[@]}"
 compile element_bench "${gstreamer[@]}"
+compile neighbours "${gstreamer[@]}"
 install "$here"/*.py "$out/"
 echo "Built in $out. Current OpenJPH, OpenJPEG and ffmpeg are in $cache/env/bin." >&2

@@ -80,9 +80,12 @@ public:
         shift = wide_step ? channel.field_bytes[0] % 4 * 8 + channel.field_shifts[0] : 0;
     }
 
-    INLINE void fetch(i32 odd_y, i32 even_y, RawRows& raw) const {
+    // Whether samples are aligned 16-bit words, side by side. Only then may the callers below pass WORDS.
+    INLINE bool has_words() const { return wide_step == 2; }
+
+    template <bool WORDS> INLINE void fetch(i32 odd_y, i32 even_y, RawRows& raw) const {
         const u64 rows[2] = {first_row + u64(u32(odd_y)) * stride, first_row + u64(u32(even_y)) * stride};
-        if (wide_step == 2)
+        if (WORDS || has_words())
             fetch_wide<2, Chunk>(rows, raw);
         else if (wide_step == 1)
             fetch_wide<1, HalfChunk>(rows, raw);
@@ -97,9 +100,9 @@ public:
     }
 
     // The samples as they are stored: unsigned, around `channel.centre`. Those outside the line are undefined.
-    INLINE RowPair<u32> unpack(const RawRows& raw) const {
+    template <bool WORDS> INLINE RowPair<u32> unpack(const RawRows& raw) const {
         RowPair<u32> samples;
-        if (wide_step == 2)
+        if (WORDS || has_words())
             unpack_wide<2>(raw, samples);
         else if (wide_step == 1)
             unpack_wide<1>(raw, samples);

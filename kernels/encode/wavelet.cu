@@ -17,6 +17,8 @@ struct WaveletLaunch {
 static_assert(sizeof(WaveletLaunch) == 20, "as in src/cuda/encode/abi.rs");
 
 constexpr i32 PREFETCH_ROWS = 8;
+// With this many rows, one reflection brings any row that a strip reads into range.
+constexpr i32 MIN_PLAIN_ROWS = 8;
 
 struct Reversible {
     typedef i32 Value;
@@ -100,19 +102,22 @@ template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
         return RowReader(channel, part.coefficients + level.input * UNIT - origin, level.input_stride, x, level);
     }
 
-    INLINE void fetch(const RowReader& reader, i32 odd_y) {
+    template <bool PLAIN> INLINE void fetch(const RowReader& reader, i32 odd_y) {
         i32 rows[2] = {odd_y, odd_y + 1};
-        if (odd_y < level.y0 || odd_y + PREFETCH_ROWS + 1 >= level.y1) {
+        if (PLAIN) {
+#pragma unroll
+            for (i32& y : rows) y = min(max(y, 2 * level.y0 - y), 2 * (level.y1 - 1) - y);
+        } else if (odd_y < level.y0 || odd_y + PREFETCH_ROWS + 1 >= level.y1) {
 #pragma unroll
             for (i32& y : rows) y = mirrored(y, level.y0, level.y1);
         } else if (COLOUR_TRANSFORM) {
             reader.prefetch_rows(odd_y + PREFETCH_ROWS);
         }
-        reader.fetch(rows[0], rows[1], raw);
+        reader.fetch<PLAIN>(rows[0], rows[1], raw);
     }
 
-    INLINE RowPair<Value> fetched_values(const RowReader& reader, u32 centre) const {
-        RowPair<u32> samples = reader.unpack(raw);
+    template <bool PLAIN> INLINE RowPair<Value> fetched_values(const RowReader& reader, u32 centre) const {
+        RowPair<u32> samples = reader.unpack<PLAIN>(raw);
         RowPair<Value> values;
 #pragma unroll
         for (i32 i = 0; i < 2 * COLUMNS; i++) {
@@ -128,8 +133,8 @@ template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
             Value weight = Wavelet::from_bits(source.mix_weights[component][term]);
             if (weight == 0) continue;
             const RowReader channel = reader(source.mix_channels[component][term]);
-            fetch(channel, odd_y);
-            RowPair<Value> values = fetched_values(channel, centre);
+            fetch<false>(channel, odd_y);
+            RowPair<Value> values = fetched_values<false>(channel, centre);
             stages.end_stage(DEINTERLEAVE);
 #pragma unroll
             for (i32 i = 0; i < 2 * COLUMNS; i++) {
@@ -146,12 +151,12 @@ template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
         return sums;
     }
 
-    INLINE void store_bands(u64 address, const RowPair<Value>& pair) const {
+    template <bool PLAIN> INLINE void store_bands(u64 address, const RowPair<Value>& pair) const {
         u64 band_size = level.band_size * UNIT;
 #pragma unroll
         for (u32 row = 0; row < 2; row++) {
             const Value* values = pair.rows[row];
-            if (launch.levels == 0) {
+            if (!PLAIN && launch.levels == 0) {
                 u64 line = address + row * level.stride;
                 store_four<Wavelet, Stored, 1>(line, values, level.gains[0], 0);
                 store_four<Wavelet, Stored, 1>(line + 4 * sizeof(Stored), values + 4, level.gains[0], 0);
@@ -164,6 +169,52 @@ template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
         }
     }
 
+    // PLAIN is for the strips of most video: 16-bit words, whole lanes, and enough rows. Its loop has no other case, and
+    // so is small enough to unroll, which spares it a move of each of the lifter's registers.
+    template <bool PLAIN>
+    INLINE void lift(const RowReader& own_reader, i32 first_pair, i32 end_pair, LineEnds ends, bool has_inner_edge,
+                     u64 address, bool stores) {
+        Value vertical[Wavelet::STEPS], horizontal[Wavelet::STEPS];
+#pragma unroll
+        for (i32 step = 0; step < Wavelet::STEPS; step++) {
+            vertical[step] = Wavelet::from_bits(level.vertical[step]);
+            horizontal[step] = Wavelet::from_bits(level.horizontal[step]);
+        }
+        const u32 centre = source.channels[component].centre;
+        ColumnLifter<Wavelet> columns;
+        const auto lift_pair = [&](i32 pair, bool is_inside) {
+            i32 odd_y = 2 * pair + Wavelet::STEPS - 1;
+            RowPair<Value> input = COLOUR_TRANSFORM ? read_with_colour_transform(odd_y, centre)
+                                                    : fetched_values<PLAIN>(own_reader, centre);
+            if (!COLOUR_TRANSFORM) fetch<PLAIN>(own_reader, odd_y + 2);
+            stages.end_stage(COLOUR_TRANSFORM ? MCT : DEINTERLEAVE);
+            RowPair<Value> lifted = columns.push(input, vertical);
+            if (is_inside) {
+                if (!PLAIN && has_inner_edge)
+                    lift_rows<Wavelet, true>(lifted, horizontal, ends);
+                else
+                    lift_rows<Wavelet, false>(lifted, horizontal, ends);
+                if (stores) store_bands<PLAIN>(address, lifted);
+                address += PLAIN ? level.stride : pair_stride();
+            }
+            stages.end_stage(FIRST_LEVEL);
+        };
+        if (!COLOUR_TRANSFORM) fetch<PLAIN>(own_reader, 2 * first_pair - Wavelet::STEPS - 1);
+        if (PLAIN) {
+#pragma unroll
+            for (i32 above = Wavelet::STEPS; above > 0; above--) lift_pair(first_pair - above, false);
+#pragma unroll 2
+            for (i32 pair = first_pair; pair < end_pair; pair++) lift_pair(pair, true);
+        } else {
+#pragma unroll 1
+            for (i32 pair = first_pair - Wavelet::STEPS; pair < end_pair; pair++) lift_pair(pair, pair >= first_pair);
+        }
+    }
+
+    // With no levels, both rows and all eight columns go to the one band.
+    INLINE u32 spread() const { return launch.levels == 0 ? 2 : 1; }
+    INLINE u32 pair_stride() const { return spread() * level.stride; }
+
 public:
     INLINE Strip(const WaveletLaunch& launch, const Source& source, const Part& part, const Level& level, u32 component,
                  i32 x)
@@ -171,43 +222,18 @@ public:
 
     // Transforms the rows from 2 * first_pair up to 2 * end_pair.
     INLINE void run(const Tables& tables, i32 first_pair, i32 end_pair, bool stores) {
-        Value vertical[Wavelet::STEPS], horizontal[Wavelet::STEPS];
-#pragma unroll
-        for (i32 step = 0; step < Wavelet::STEPS; step++) {
-            vertical[step] = Wavelet::from_bits(level.vertical[step]);
-            horizontal[step] = Wavelet::from_bits(level.horizontal[step]);
-        }
-        // With no levels, both rows and all eight columns go to the one band.
-        u32 spread = launch.levels == 0 ? 2 : 1, pair_stride = spread * level.stride;
-        u64 address = part.coefficients + level.output * UNIT + u64(first_pair - level.y0 / 2) * pair_stride +
-                      (x - (level.x0 & ~1)) / 2 * spread * sizeof(Stored);
+        u64 address = part.coefficients + level.output * UNIT + u64(first_pair - level.y0 / 2) * pair_stride() +
+                      (x - (level.x0 & ~1)) / 2 * spread() * sizeof(Stored);
         const LineEnds ends = {level.x0 - x, level.x1 - 1 - x};
         const bool has_inner_edge = __any_sync(ALL_LANES, ends.first == 1 || u32(ends.last) < COLUMNS - 1);
         // Lanes past the line's end read what the first lane does.
         if (x >= level.x1) x -= threadIdx.x * COLUMNS;
         const RowReader own_reader = reader(component);
-        u32 centre = source.channels[component].centre;
-
-        ColumnLifter<Wavelet> columns;
-        if (!COLOUR_TRANSFORM) fetch(own_reader, 2 * first_pair - Wavelet::STEPS - 1);
-#pragma unroll 1
-        for (i32 pair = first_pair - Wavelet::STEPS; pair < end_pair; pair++) {
-            i32 odd_y = 2 * pair + Wavelet::STEPS - 1;
-            RowPair<Value> input =
-                COLOUR_TRANSFORM ? read_with_colour_transform(odd_y, centre) : fetched_values(own_reader, centre);
-            if (!COLOUR_TRANSFORM) fetch(own_reader, odd_y + 2);
-            stages.end_stage(COLOUR_TRANSFORM ? MCT : DEINTERLEAVE);
-            RowPair<Value> lifted = columns.push(input, vertical);
-            if (pair >= first_pair) {
-                if (has_inner_edge)
-                    lift_rows<Wavelet, true>(lifted, horizontal, ends);
-                else
-                    lift_rows<Wavelet, false>(lifted, horizontal, ends);
-                if (stores) store_bands(address, lifted);
-                address += pair_stride;
-            }
-            stages.end_stage(FIRST_LEVEL);
-        }
+        if (!COLOUR_TRANSFORM && launch.levels > 0 && level.y1 - level.y0 >= MIN_PLAIN_ROWS && !has_inner_edge &&
+            !__any_sync(ALL_LANES, !own_reader.has_words()))
+            lift<true>(own_reader, first_pair, end_pair, ends, false, address, stores);
+        else
+            lift<false>(own_reader, first_pair, end_pair, ends, has_inner_edge, address, stores);
         if (launch.level == 0) stages.report(tables.cycles);
     }
 };
@@ -231,12 +257,8 @@ INLINE void transform(const Tables& tables, const WaveletLaunch& launch) {
     own_strip.run(tables, first_pair, end_pair, own.stores);
 }
 
-// Caps the registers so that this many strips fit a multiprocessor. Turing and Ampere allow only 16 thread blocks.
-#if __CUDA_ARCH__ >= 900
-constexpr u32 RESIDENT_STRIPS = 20;
-#else
+// Caps the registers so that this many strips fit a multiprocessor. With more, the unrolled loop runs short of them.
 constexpr u32 RESIDENT_STRIPS = 16;
-#endif
 
 #define WAVELET_KERNEL(name, ...)                                                                                   \
     extern "C" __global__ __launch_bounds__(WARP, RESIDENT_STRIPS) void name(Tables tables, WaveletLaunch launch) { \

@@ -1,7 +1,7 @@
 //! Sizes a GPU's workspaces for the channels that it has.
 //!
-//! Allocating is slow, and freeing waits for every stream. So the channel that needs more does both as it starts, and
-//! swaps the new buffers into one workspace at a time while the other channels run on.
+//! Allocating and freeing hold up the whole GPU for a few milliseconds. So the pool never shrinks for being idle, and the
+//! channel that needs more swaps the new buffers into one workspace at a time, while the other channels run on.
 
 use std::collections::BTreeMap;
 use std::mem::replace;
@@ -14,17 +14,21 @@ use super::{Channel, Result};
 use crate::engine::task::MAX_BATCH_PARTS;
 use crate::workers::lock;
 
-/// This many batches fill a GPU and its link, and more only crowd the cores that stage them.
+/// This many batches fill a GPU, even while some wait for the host between the rounds of a rate search.
 /// A channel with more slots gets as many workspaces, so that its depth holds.
-const SHARED_WORKSPACES: usize = 6;
+const SHARED_WORKSPACES: usize = 12;
 /// Merging batches past this size gains no speed. It is four UHD frames on an H100.
 const MERGED_BYTES_PER_MULTIPROCESSOR: usize = 3_500_000;
+/// Staged batches wait for the link anyway, so merging them past this size is not worth its pinned memory.
+const MERGED_STAGING_BYTES: usize = 48 << 20;
 
 /// A channel's claim: `slots` batches at once, of up to `size`.
 #[derive(Clone, Copy, Default)]
 pub struct Reservation {
     pub size: WorkspaceSize,
     pub slots: usize,
+    /// How far `slots` may grow.
+    pub max_slots: usize,
 }
 
 #[derive(Default)]
@@ -85,7 +89,10 @@ impl Capacity {
         let max_count = all.iter().map(|held| held.slots).fold(SHARED_WORKSPACES, usize::max);
         let room = (total_bytes / max_count).min(device.gpu.multiprocessors as usize * MERGED_BYTES_PER_MULTIPROCESSOR);
         // Powers of two, so that few of the channels that start cause a resize.
-        let merged = |size: WorkspaceSize| size * (1 << (room / size.memory).clamp(1, MAX_BATCH_PARTS).ilog2());
+        let merged = |size: WorkspaceSize| {
+            let several = size * (1 << (room / size.memory).clamp(1, MAX_BATCH_PARTS).ilog2());
+            WorkspaceSize { staging: several.staging.min(MERGED_STAGING_BYTES).max(size.staging), ..several }
+        };
         let size = all.iter().map(|held| merged(held.size)).fold(WorkspaceSize::default(), WorkspaceSize::max);
         (size, (total_bytes / size.memory).min(max_count))
     }

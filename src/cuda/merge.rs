@@ -50,10 +50,12 @@ pub fn run<Plan: SamePlan, Part: Clone + Send + Sync + 'static, Piece: Send + 's
 ) -> Result<(Vec<Piece>, Cost)> {
     let (own, began, (reply, result)) = (Arc::new(request), Instant::now(), bounded(1));
     let (channel, pool) = (&*own.channel, &own.channel.device.workspaces);
-    let allocation = channel.make_room(own.size)?.then(|| began.elapsed());
+    let in_flight = channel.in_flight.clone();
+    let allocation = channel.make_room(own.size, Arc::strong_count(&in_flight) - 1)?.then(|| began.elapsed());
     // A slow neighbour must hold up neither a workspace nor other channels' frames.
     let barriers = inputs.wait_for_streams(&channel.device.gpu)?;
 
+    let queued = Instant::now();
     let member = || Member { request: own.clone(), reply: reply.clone() };
     let run_alone =
         |lease| work(own.parts.clone(), Job::new(channel, own.kernels, lease, vec![channel; own.parts.len()]));
@@ -85,6 +87,7 @@ pub fn run<Plan: SamePlan, Part: Clone + Send + Sync + 'static, Piece: Send + 's
     let lease_alone = || pool.lease(Box::new(())).expect("no batch takes a ticket without a request");
     let (pieces, mut cost) = result.try_recv().or_else(|_| run_alone(lease_alone()))?;
     cost.barriers += barriers;
+    cost.host.queueing = cost.submit.saturating_duration_since(queued);
     cost.host.allocation += allocation.unwrap_or_default();
     cost.cache_hit &= allocation.is_none();
     Ok((pieces, cost))

@@ -34,6 +34,9 @@ const UNIT: u64 = 16;
 /// A batch of this many samples for each multiprocessor is long beside its launches and its serial kernels.
 const SAMPLES_PER_MULTIPROCESSOR: usize = 250_000;
 
+/// A channel starts with room for this many batches. Only a source that outruns the GPU needs more.
+const FIRST_SLOTS: usize = 2;
+
 /// Asserts the sizes of structures that kernels read. The kernels' sources assert the same numbers.
 macro_rules! assert_sizes {
     ($($type:ty = $bytes:literal),+ $(,)?) => { $(const _: () = assert!(size_of::<$type>() == $bytes);)+ };
@@ -51,13 +54,16 @@ pub struct Channel {
     /// The pinned bytes in this channel's output buffers.
     output_bytes: Arc<AtomicUsize>,
     reservation: Mutex<Reservation>,
+    /// Each batch in flight holds a clone.
+    in_flight: Arc<()>,
 }
 
 impl CudaBackend {
     pub fn new(gpu: Arc<Gpu>, threads: usize) -> CudaBackend {
         let device = Device::of(gpu);
         device.channels.fetch_add(1, Relaxed);
-        CudaBackend(Arc::new(Channel { device, threads, output_bytes: Arc::default(), reservation: Mutex::default() }))
+        let (output_bytes, reservation, in_flight) = Default::default();
+        CudaBackend(Arc::new(Channel { device, threads, output_bytes, reservation, in_flight }))
     }
 }
 
@@ -82,6 +88,10 @@ impl Hardware for CudaBackend {
         self.0.device.gpu.memory_bytes / 4
     }
 
+    fn gpu_channels(&self) -> usize {
+        self.0.device.channels.load(Relaxed)
+    }
+
     /// An equal share of what all channels hold, so that their figures add up to the total.
     fn memory_use(&self) -> MemoryUse {
         let Device { gpu, channels, .. } = &*self.0.device;
@@ -91,17 +101,18 @@ impl Hardware for CudaBackend {
 }
 
 impl Channel {
-    /// Makes room for `slots` batches of `size`, in place of the plan before. An engine runs one plan at a time.
-    fn reserve(&self, size: WorkspaceSize, slots: usize) -> Result<()> {
-        self.device.capacity.reserve(self, &mut lock(&self.reservation), Reservation { size, slots })
+    /// Makes room for batches of `size`, in place of the plan before. An engine runs one plan at a time.
+    fn reserve(&self, size: WorkspaceSize, max_slots: usize) -> Result<()> {
+        let wanted = Reservation { size, slots: max_slots.min(FIRST_SLOTS), max_slots };
+        self.device.capacity.reserve(self, &mut lock(&self.reservation), wanted)
     }
 
-    /// Enlarges the reservation for a batch that exceeds it, and returns whether it had to. Only a batch shows whether
-    /// its input is pageable, and how large its codestreams are.
-    fn make_room(&self, batch: WorkspaceSize) -> Result<bool> {
+    /// Enlarges the reservation for a batch that exceeds it, and returns whether it had to. Only batches show whether
+    /// the input is pageable, how large codestreams are, and how many are `in_flight` at once.
+    fn make_room(&self, batch: WorkspaceSize, in_flight: usize) -> Result<bool> {
         let mut held = lock(&self.reservation);
-        let Reservation { mut size, slots } = *held;
-        if size.holds(batch) {
+        let (mut size, slots) = (held.size, in_flight.min(held.max_slots).max(held.slots));
+        if size.holds(batch) && slots == held.slots {
             return Ok(false);
         }
         if batch.memory > size.memory {
@@ -110,7 +121,8 @@ impl Channel {
         if batch.staging > size.staging {
             size.staging = (batch.staging * (size.memory / batch.memory)).max(2 * size.staging);
         }
-        self.device.capacity.reserve(self, &mut held, Reservation { size: size.max(batch), slots }).map(|()| true)
+        let wanted = Reservation { size: size.max(batch), slots, ..*held };
+        self.device.capacity.reserve(self, &mut held, wanted).map(|()| true)
     }
 }
 

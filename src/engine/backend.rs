@@ -39,6 +39,11 @@ pub trait Hardware: Send + Sync {
 
     /// What it holds for this element now.
     fn memory_use(&self) -> MemoryUse;
+
+    /// The elements that share this GPU.
+    fn gpu_channels(&self) -> usize {
+        0
+    }
 }
 
 pub trait Backend<T: Task>: Hardware {

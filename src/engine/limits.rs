@@ -9,9 +9,10 @@ use crate::codec::geometry::Size;
 use crate::error::SettingError;
 
 const MIB: u64 = 1 << 20;
+const DEFAULT_DEPTH: usize = 6;
 
-/// The properties that decide how work is scheduled. But for `depth`, 0 leaves the choice to the engine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The properties that decide how work is scheduled. 0 leaves the choice to the engine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scheduling {
     pub depth: u32,
     pub target_tiles: u32,
@@ -20,12 +21,8 @@ pub struct Scheduling {
     pub memory_mib: u32,
     /// No property, but what upstream says: whether pictures come at the clock's pace.
     pub is_live: bool,
-}
-
-impl Default for Scheduling {
-    fn default() -> Scheduling {
-        Scheduling { depth: 6, target_tiles: 0, rows_max: 0, inflight_tiles: 0, memory_mib: 0, is_live: false }
-    }
+    /// Likewise: whether pictures come in a GPU's memory.
+    pub input_is_on_device: bool,
 }
 
 /// The configuration of a run of pictures.
@@ -92,9 +89,12 @@ impl Limits {
         let (Setup { plan, scheduling, .. }, least) = (setup, setup.min_batch_tiles());
         let set = |value: u32| (value > 0).then_some(value as usize);
         let (tiles_across, picture_tiles) = (T::tiling(plan).grid.width as usize, setup.picture_tiles());
-        let (depth, tile_bytes) = (scheduling.depth.max(1) as usize, setup.tile_bytes(backend));
+        // With no upload to set the pace, a flood needs twice the batches, of twice the size, to keep a GPU full.
+        let scale = if scheduling.input_is_on_device && !scheduling.is_live && !backend.is_host() { 2 } else { 1 };
+        let (depth, tile_bytes) = (set(scheduling.depth).unwrap_or(scale * DEFAULT_DEPTH), setup.tile_bytes(backend));
 
-        let pictures_to_fill = backend.samples_to_fill().div_ceil(T::samples(plan, &(0..picture_tiles)).max(1)).max(1);
+        let pictures_to_fill =
+            (scale * backend.samples_to_fill()).div_ceil(T::samples(plan, &(0..picture_tiles)).max(1)).max(1);
         // A live stream's pictures come one by one, and memory for larger batches would lie idle.
         let is_one_by_one = scheduling.is_live && scheduling.target_tiles == 0;
         let pictures = if is_one_by_one { 1 } else { pictures_to_fill };

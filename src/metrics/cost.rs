@@ -14,16 +14,19 @@ pub struct HostTimes {
     pub allocation: Duration,
     pub launching: Duration,
     pub waiting: Duration,
+    /// Behind other channels, for a turn on a GPU.
+    pub queueing: Duration,
 }
 
 impl HostTimes {
-    /// All but the waiting.
+    /// All but the waits.
     pub fn preparation(&self) -> Duration {
         self.staging + self.table_building + self.allocation + self.launching
     }
 
-    fn times_mut(&mut self) -> [&mut Duration; 5] {
-        [&mut self.staging, &mut self.table_building, &mut self.allocation, &mut self.launching, &mut self.waiting]
+    fn times_mut(&mut self) -> [&mut Duration; 6] {
+        let HostTimes { staging, table_building, allocation, launching, waiting, queueing } = self;
+        [staging, table_building, allocation, launching, waiting, queueing]
     }
 }
 

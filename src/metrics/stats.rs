@@ -61,6 +61,10 @@ report! {
         pub plan_cache_hits: u64,
         pub plan_cache_misses: u64,
         pub gpu_faults: u64,
+        /// The process's encoders and decoders that share this one's GPU, itself included. 0 on the CPU.
+        pub gpu_channels: u64,
+        /// The sum of each batch's wait for its turn on that GPU.
+        pub gpu_wait_us: f64,
         /// Frames whose `total_us` exceeds the latency that the element reports.
         pub late_frames: u64,
         /// Frames with `capped`.

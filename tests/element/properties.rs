@@ -190,7 +190,7 @@ fn a_declared_range_is_the_range_that_encodes() {
         ("precinct-height", 0, 32_768, ""),
         ("tile-width", 0, 16_384, ""),
         ("tile-height", 0, 16_384, ""),
-        ("pipeline-depth", 1, 32, ""),
+        ("pipeline-depth", 0, 32, ""),
     ];
     for (name, min, max, others) in cases {
         let spec = element.find_property(name).unwrap().downcast::<gst::glib::ParamSpecUInt>().unwrap();

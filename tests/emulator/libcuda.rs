@@ -80,19 +80,6 @@ fn create(handle: &mut usize, add: impl FnOnce(&mut Machine, usize)) -> u32 {
     })
 }
 
-fn allocate(address: &mut usize, bytes: usize, is_host: bool) -> u32 {
-    in_context(|machine| {
-        machine.allocator_calls += 1;
-        if is_host && machine.allocated_bytes(true) + bytes > machine.max_pinned_bytes {
-            return Err(OUT_OF_MEMORY);
-        }
-        let allocation = Allocation::new(bytes, 256, is_host);
-        *address = allocation.start;
-        machine.allocations.insert(allocation.start, allocation);
-        Ok(())
-    })
-}
-
 /// `rows` of `width` bytes. A copy with ordinary memory at either end is done before the call returns.
 fn copy(stream: usize, to: [usize; 2], from: [usize; 2], width: usize, rows: usize, downloads: bool) -> u32 {
     in_context(|machine| {
@@ -159,7 +146,7 @@ impl Launch {
             .collect();
         Ok(Work::Run(Arc::new(move || {
             let addresses: Vec<usize> = values.iter().map(|value| value.as_ptr() as usize).collect();
-            let shared = Allocation::new(shared_bytes as usize, 16, false);
+            let shared = Allocation::new(shared_bytes as usize, 16);
             unsafe { run_kernel(kernel, &grid, threads, shared.start, profiles, addresses.as_ptr()) };
         })))
     }
@@ -261,11 +248,18 @@ exports! {
         0
     }
 
-    fn cuMemAlloc_v2(address: &mut usize, bytes: usize) -> u32 { allocate(address, bytes, false) }
-    fn cuMemHostAlloc(address: &mut usize, bytes: usize, _flags: u32) -> u32 { allocate(address, bytes, true) }
-    fn cuMemFree_v2(address: usize) -> u32 { free(|machine| machine.allocations.remove(&address).is_some()) }
-    fn cuMemFreeHost(address: usize) -> u32 { free(|machine| machine.allocations.remove(&address).is_some()) }
+    fn cuMemAlloc_v2(address: &mut usize, bytes: usize) -> u32 {
+        in_context(|machine| {
+            machine.allocator_calls += 1;
+            let allocation = Allocation::new(bytes, 256);
+            *address = allocation.start;
+            machine.allocations.insert(allocation.start, allocation);
+            Ok(())
+        })
+    }
 
+    fn cuMemFree_v2(address: usize) -> u32 { free(|machine| machine.allocations.remove(&address).is_some()) }
+    fn cuMemHostGetDevicePointer_v2(address: &mut usize, start: usize, _flags: u32) -> u32 { answer(address, start) }
     fn cuMemHostUnregister(start: usize) -> u32 { free(|machine| machine.allocations.remove(&start).is_some()) }
 
     fn cuMemHostRegister_v2(start: usize, bytes: usize, _flags: u32) -> u32 {
@@ -273,6 +267,9 @@ exports! {
             machine.allocator_calls += 1;
             if machine.allocation_at(start, 1).is_some() {
                 return Err(ALREADY_REGISTERED);
+            }
+            if machine.allocated_bytes(true) + bytes > machine.max_pinned_bytes {
+                return Err(OUT_OF_MEMORY);
             }
             machine.allocations.insert(start, Allocation::registered(start, bytes));
             Ok(())
@@ -308,13 +305,17 @@ exports! {
         copy(stream, side(&what.to), side(&what.from), what.width, what.height, what.to.memory_type == HOST_MEMORY)
     }
 
-    fn cuModuleLoadData(module: &mut usize, ptx: *const c_char) -> u32 {
+    fn cuLibraryLoadData(
+        module: &mut usize, ptx: *const c_char, _jit_options: usize, _jit_values: usize, _jit_count: u32,
+        _options: usize, _values: usize, _count: u32
+    ) -> u32 {
         drop(COMPILER_CHANGED.wait_while(COMPILER_IS_HELD.lock().unwrap(), |is_held| *is_held));
         let counts_cycles = unsafe { CStr::from_ptr(ptx) }.to_string_lossy().contains("1; // profile-stages");
         create(module, |machine, handle| _ = machine.modules.insert(handle, counts_cycles))
     }
 
-    fn cuModuleUnload(module: usize) -> u32 { free(|machine| machine.modules.remove(&module).is_some()) }
+    fn cuLibraryGetModule(module: &mut usize, library: usize) -> u32 { answer(module, library) }
+    fn cuLibraryUnload(module: usize) -> u32 { free(|machine| machine.modules.remove(&module).is_some()) }
 
     fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) -> u32 {
         in_context(|machine| {

@@ -134,7 +134,7 @@ impl Allocation {
         Allocation { start, bytes, is_host: true, mapping: 0..0 }
     }
 
-    pub fn new(bytes: usize, alignment: usize, is_host: bool) -> Allocation {
+    pub fn new(bytes: usize, alignment: usize) -> Allocation {
         const PAGE: usize = 64 << 10;
         const READ_WRITE: i32 = 3;
         const PRIVATE_ANONYMOUS: i32 = 0x22;
@@ -145,7 +145,7 @@ impl Allocation {
             assert_eq!(mprotect(first + PAGE, usable, READ_WRITE), 0);
             let start = first + PAGE + usable - bytes.next_multiple_of(alignment);
             (start as *mut c_void).write_bytes(0xA5, bytes);
-            Allocation { start, bytes, is_host, mapping: first..first + usable + 2 * PAGE }
+            Allocation { start, bytes, is_host: false, mapping: first..first + usable + 2 * PAGE }
         }
     }
 }

@@ -60,10 +60,10 @@ fn burst(channels: &[Channel], slots: usize, frames: usize) {
 #[test]
 fn after_a_burst_running_channels_allocate_and_free_nothing() {
     let emulator = Emulator::take();
-    let mut channels: Vec<_> = (0..4).map(|_| Channel::new(24, DEFAULT)).collect();
-    // Each workspace builds its graph on first use, and output buffers are pinned as the burst needs them.
-    drop((0..6).map(|_| channels[0].encode(4)).collect::<Vec<_>>());
+    let mut channels: Vec<_> = (0..6).map(|_| Channel::new(24, DEFAULT)).collect();
     burst(&channels, 3, 2);
+    // Each workspace builds its graph on first use.
+    (0..12).for_each(|_| drop(channels[0].encode(1)));
     let before = emulator.allocator_calls();
     for _ in 0..10 {
         burst(&channels, 1, 1);
@@ -79,16 +79,18 @@ fn after_a_burst_running_channels_allocate_and_free_nothing() {
 #[test]
 fn channels_share_their_memory_and_their_figures_add_up_to_it() {
     let emulator = Emulator::take();
-    // Batches this large are not worth merging on so small a GPU, so further channels need no more memory.
+    // Batches this large are not worth merging on so small a GPU, so channels past the sixth need no more memory.
     let demand = Demand { slots: 6, batch_tiles: 32 };
     let mut channels = vec![Channel::new(1500, demand)];
     let for_one = emulator.device_bytes();
-    channels.extend((0..7).map(|_| Channel::new(1500, demand)));
+    channels.extend((0..5).map(|_| Channel::new(1500, demand)));
+    let for_six = emulator.device_bytes();
+    channels.extend((0..4).map(|_| Channel::new(1500, demand)));
     channels[7].encode(1);
-    assert_eq!(emulator.device_bytes(), for_one);
+    assert!(emulator.device_bytes() == for_six && for_six < 6 * for_one);
     let figures = channels.iter().map(|channel| channel.backend.memory_use());
     let (device, host) = figures.fold((0, 0), |sum, used| (sum.0 + used.device as usize, sum.1 + used.host as usize));
-    assert!(device.abs_diff(for_one) < channels.len() && host.abs_diff(emulator.pinned_bytes()) < channels.len());
+    assert!(device.abs_diff(for_six) < channels.len() && host.abs_diff(emulator.pinned_bytes()) < channels.len());
     drop(channels);
     assert_eq!(emulator.live_objects(), 0);
 }
@@ -103,7 +105,7 @@ fn waiting_batches_of_one_plan_are_merged_and_each_channel_gets_its_own_bytes() 
         let case = case.with(|s| s.levels = Some(1));
         Channel::of(if index % 4 < 2 { case.at(30.0 + index as f64).job() } else { case.capped_at(5.0) }, live)
     };
-    let channels: Vec<_> = (0..32).map(channel).collect();
+    let channels: Vec<_> = (0..48).map(channel).collect();
     let run_all = || {
         let start = Barrier::new(channels.len());
         let run = |channel: &Channel| (start.wait(), channel.try_encode(1)).1.map(|(_, cost)| cost);
@@ -115,7 +117,7 @@ fn waiting_batches_of_one_plan_are_merged_and_each_channel_gets_its_own_bytes() 
     let is_merged = |cost: &Cost| cost.share_of_batch < 1.0;
     let mut rounds = std::iter::repeat_with(|| run_all().into_iter().map(Result::unwrap).collect::<Vec<_>>()).take(100);
     let costs = rounds.find(|costs| costs.iter().any(is_merged)).expect("no batch was merged");
-    assert_eq!(costs.iter().map(|cost| cost.bytes_uploaded).sum::<u64>(), 32 * 32 * 16);
+    assert_eq!(costs.iter().map(|cost| cost.bytes_uploaded).sum::<u64>(), 48 * 32 * 16);
 
     // One failed call is at most one channel's error, whichever batch it hits.
     for call in [100, 400, 700] {

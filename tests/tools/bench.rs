@@ -72,3 +72,30 @@ fn gpu_is_timed_from_each_kind_of_memory() {
         assert_eq!(entry["bits-per-pixel"], entries[0]["bits-per-pixel"]);
     }
 }
+
+#[test]
+fn live_channels_are_counted_by_their_late_and_missing_frames() {
+    for element in ["htj2kenc", "htj2kdec"] {
+        let options = format!(
+            "--live --backend cpu --mode qfactor=80 --frames 2{}",
+            if element == "htj2kdec" { " --decode" } else { "" }
+        );
+        let entry = entries(&format!("{options} --size 64x32 --channels 1,3 --rate 100")).remove(0);
+        let trials = entry["trials"].as_array().unwrap();
+        let held = trials.iter().filter(|trial| number(trial, "late-frames") + number(trial, "frames-missing") == 0.0);
+        assert_eq!(number(&entry, "channels"), held.map(|trial| number(trial, "channels")).fold(0.0, f64::max));
+        assert_eq!(Vec::from_iter(trials.iter().map(|trial| number(trial, "frames"))), [4.0, 12.0]);
+        assert!(
+            trials.iter().all(|trial| (number(trial, "longest-ms") > 10.0) == (number(trial, "late-frames") > 0.0))
+        );
+        assert!(entry["element"] == element && entry["backend"] == "cpu" && number(&entry, "bits-per-pixel") > 0.1);
+    }
+}
+
+#[test]
+fn the_decoder_is_timed_on_the_encoders_codestreams() {
+    let options = "--size 64x32 --format v210 --backend cpu --mode qfactor=80 --encoders 2";
+    let [encoder, decoder] = [options, &format!("{options} --decode")].map(|options| entries(options).remove(0));
+    assert!(decoder["element"] == "htj2kdec" && number(&decoder, "frame-count") >= 24.0, "{decoder}");
+    assert!((number(&decoder, "bits-per-pixel") / number(&encoder, "bits-per-pixel") - 1.0).abs() < 0.01, "{decoder}");
+}

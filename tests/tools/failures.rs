@@ -54,7 +54,7 @@ fn a_property_value_out_of_range() {
         ("videotestsrc ! htj2kenc bitrate=-1 ! fakesink", "bitrate=-1 is out of range"),
         ("videotestsrc ! htj2kenc bitrate=4294967297 ! fakesink", "bitrate=4294967297 is out of range"),
         ("videotestsrc ! htj2kenc levels=33 ! fakesink", "levels=33"),
-        ("videotestsrc ! htj2kenc pipeline-depth=0 ! fakesink", "pipeline-depth=0"),
+        ("videotestsrc ! htj2kenc pipeline-depth=33 ! fakesink", "pipeline-depth=33"),
     ];
     for (line, cause) in cases {
         outcome(&mut htj2k(&["run", line])).failure(cause);

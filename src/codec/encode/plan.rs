@@ -20,6 +20,8 @@ use crate::error::SettingError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Lossless,
+    /// With steps so coarse that 16-bit coefficients do for 12-bit video too.
+    CoarseLossy,
     Lossy,
     /// With steps so fine that 16-bit coefficients would cost 10-bit video up to 0.4 dB.
     FineLossy,
@@ -29,7 +31,8 @@ impl Mode {
     pub fn for_qfactor(qfactor: f64) -> Result<Mode, SettingError> {
         match qfactor {
             0.0 => Ok(Mode::Lossless),
-            1.0..=99.0 => Ok(Mode::Lossy),
+            1.0..=97.0 => Ok(Mode::CoarseLossy),
+            97.0..=99.0 => Ok(Mode::Lossy),
             99.0..=100.0 => Ok(Mode::FineLossy),
             _ => Err(SettingError::new(format!("qfactor={qfactor}"), "it runs from 1 to 100, or is 0 for lossless")),
         }
@@ -128,9 +131,19 @@ impl EncodePlan {
         self.style.has_colour_transform
     }
 
+    /// Whether a plan for this mode would be the same.
+    pub fn serves(&self, mode: Mode) -> bool {
+        (mode == Mode::Lossless) == (self.mode == Mode::Lossless) && self.precision_in(mode) == self.precision()
+    }
+
     pub fn precision(&self) -> Precision {
-        let narrow = match self.mode {
+        self.precision_in(self.mode)
+    }
+
+    fn precision_in(&self, mode: Mode) -> Precision {
+        let narrow = match mode {
             Mode::Lossless => self.max_bit_planes() <= 16,
+            Mode::CoarseLossy => self.format.depth <= 12,
             Mode::Lossy => self.format.depth <= 10,
             Mode::FineLossy => self.format.depth <= 8,
         };

@@ -18,7 +18,8 @@ use crate::error::Error;
 pub type Status = u32;
 
 pub const SUCCESS: Status = 0;
-pub const OUT_OF_MEMORY: Status = 2;
+/// OUT_OF_MEMORY, OPERATING_SYSTEM and NOT_SUPPORTED.
+pub const CANNOT_PIN: [Status; 3] = [2, 304, 801];
 pub const NOT_READY: Status = 600;
 const NOT_FOUND: Status = 500;
 
@@ -69,17 +70,20 @@ entry_points! {
     fn cuCtxGetDevice(device: &mut i32);
     fn cuMemAlloc_v2(address: &mut usize, bytes: usize);
     fn cuMemFree_v2(address: usize);
-    fn cuMemHostAlloc(start: &mut *mut u8, bytes: usize, flags: u32);
-    fn cuMemFreeHost(start: *mut u8);
+    fn cuMemHostGetDevicePointer_v2(address: &mut u64, start: usize, flags: u32);
     fn cuMemHostRegister_v2(start: usize, bytes: usize, flags: u32);
     fn cuMemHostUnregister(start: usize);
     fn cuPointerGetAttributes(count: u32, which: *const CUpointer_attribute, values: *const *mut c_void, of: usize);
     fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: usize);
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, bytes: usize, stream: usize);
     fn cuMemcpy2DAsync_v2(copy: &CUDA_MEMCPY2D, stream: usize);
-    fn cuModuleLoadData(module: &mut usize, ptx: *const c_char);
+    fn cuLibraryLoadData(
+        library: &mut usize, ptx: *const c_char, jit_options: usize, jit_values: usize, jit_count: u32,
+        options: usize, values: usize, count: u32
+    );
+    fn cuLibraryGetModule(module: &mut usize, library: usize);
     fn cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char);
-    fn cuModuleUnload(module: usize);
+    fn cuLibraryUnload(library: usize);
     fn cuStreamCreate(stream: &mut usize, flags: u32);
     fn cuStreamQuery(stream: usize);
     fn cuStreamWaitEvent(stream: usize, event: usize, flags: u32);

@@ -71,15 +71,17 @@ impl Module {
         let ptx = [&self.declarations, ENTRY_START, entry.text, ENTRY_END].concat();
         let ptx = if self.counts_cycles { ptx.replace("0; // profile-stages", "1; // profile-stages") } else { ptx };
         let [ptx, symbol] = [&ptx, name].map(|text| CString::new(text).expect("PTX is text"));
-        let (_current, mut function) = (self.gpu.enter()?, 0);
+        let (_current, mut module, mut function) = (self.gpu.enter()?, 0, 0);
         // SAFETY: the first two functions belong together, a context is current, and both texts end with a NUL.
-        let module = unsafe {
-            let load = |raw: &mut usize| api::cuModuleLoadData(raw, ptx.as_ptr());
-            let module = Handle::new(&self.gpu, "load the kernels", load, api::cuModuleUnload)?;
-            check("find a kernel", api::cuModuleGetFunction(&mut function, module.raw, symbol.as_ptr()))?;
-            module
+        let library = unsafe {
+            // Unlike cuModuleLoadData, this lets other threads launch kernels while it compiles.
+            let load = |raw: &mut usize| api::cuLibraryLoadData(raw, ptx.as_ptr(), 0, 0, 0, 0, 0, 0);
+            let library = Handle::new(&self.gpu, "compile a kernel", load, api::cuLibraryUnload)?;
+            check("load a kernel", api::cuLibraryGetModule(&mut module, library.raw))?;
+            check("find a kernel", api::cuModuleGetFunction(&mut function, module, symbol.as_ptr()))?;
+            library
         };
-        Ok(entry.compiled.get_or_init(|| (Kernel(function), module)).0)
+        Ok(entry.compiled.get_or_init(|| (Kernel(function), library)).0)
     }
 
     fn entry(&self, name: &str) -> &Entry {

@@ -10,14 +10,14 @@ use crate::cuda::timeline::Mark;
 
 /// What every GPU gives a thread block without being asked.
 const SHARED_BYTES: u32 = 48 << 10;
-const CODER_WARPS: u32 = 4;
+const CODER_WARPS: u32 = 8;
 const GATHER_WARPS: u32 = 4;
 const REPORT_THREADS: u32 = 256;
 /// Tall strips read fewer rows twice, and short ones make more warps. A batch alone on the GPU needs this many for
 /// each multiprocessor, and one among others fewer.
 const WAVELET_WARPS_ALONE: u32 = 16;
-const WAVELET_WARPS: u32 = 16;
-const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=32;
+const WAVELET_WARPS: u32 = 6;
+const STRIP_ROW_PAIRS: std::ops::RangeInclusive<u64> = 2..=64;
 
 /// Only with `profile-stages`.
 pub const FIRST_LEVEL: Mark = Mark::kernel(0);

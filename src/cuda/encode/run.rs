@@ -58,8 +58,8 @@ pub fn encode(program: &Program, batch: &Batch) -> Result<(Vec<Body>, Cost)> {
 
 impl SamePlan for EncodePlan {
     fn is_same(&self, other: &EncodePlan) -> bool {
-        (self.format.name, self.size, self.mode, &self.coding)
-            == (other.format.name, other.size, other.mode, &other.coding)
+        (self.format.name, self.size, &self.coding) == (other.format.name, other.size, &other.coding)
+            && self.serves(other.mode)
     }
 }
 

@@ -15,8 +15,12 @@ use crate::workers::lock;
 
 /// Limits on pinned output, so that a downstream that holds its buffers cannot pin the machine's memory.
 const MAX_BYTES_PER_CHANNEL: usize = 512 << 20;
+/// A channel may exceed that up to this many times its frame, since a flood has 56 buffers of 1.5 frames in flight.
+const MAX_FRAMES_PER_CHANNEL: usize = 96;
 const MAX_BYTES_PER_GPU: usize = 4 << 30;
 const MIN_BUFFER_BYTES: usize = 64 << 10;
+const MAX_GROWTH_BYTES: usize = 48 << 20;
+const MAX_GROWTH_BUFFERS: usize = 16;
 /// A failed attempt to pin is slow too, so none follows it for this long.
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -73,7 +77,7 @@ impl PinnedPool {
         channel_bytes: &Arc<AtomicUsize>,
         allocation: &mut Duration,
     ) -> Result<HostBuffer> {
-        let may_pin = channel_bytes.load(Relaxed) + bytes <= MAX_BYTES_PER_CHANNEL;
+        let may_pin = channel_bytes.load(Relaxed) + bytes <= MAX_BYTES_PER_CHANNEL.max(MAX_FRAMES_PER_CHANNEL * bytes);
         let pooled = |memory: Pinned| {
             channel_bytes.fetch_add(memory.as_ref().len(), Relaxed);
             let (pool, channel_bytes) = (Arc::downgrade(&self.idle), channel_bytes.clone());
@@ -84,9 +88,16 @@ impl PinnedPool {
         }
         // Pinning is slow, so a new buffer leaves room for the frames to grow.
         let (began, size) = (Instant::now(), (bytes + bytes / 2).next_multiple_of(MIN_BUFFER_BYTES));
-        let pinned =
-            if may_pin && self.bytes.load(Relaxed) + size <= MAX_BYTES_PER_GPU { self.pin(size)? } else { None };
-        self.bytes.fetch_add(if pinned.is_some() { size } else { 0 }, Relaxed);
+        // Each call holds up the GPU for about as long whatever its size, so a large pool grows by several buffers.
+        let held = self.bytes.load(Relaxed);
+        let added = size * ((held / 4).min(MAX_GROWTH_BYTES) / size).clamp(1, MAX_GROWTH_BUFFERS);
+        let pinned = if may_pin && held + added <= MAX_BYTES_PER_GPU { self.pin(added)? } else { None };
+        let pinned = pinned.and_then(|memory| {
+            self.bytes.fetch_add(added, Relaxed);
+            let mut idle = lock(&self.idle);
+            idle.extend(memory.split(size));
+            idle.pop()
+        });
         let buffer = pinned.map_or_else(|| HostBuffer::pageable(bytes), pooled);
         *allocation += began.elapsed();
         Ok(buffer)

@@ -62,6 +62,8 @@ pub fn stats_report(status: Status, read_meter: impl FnOnce(Reading) -> StatsRep
     StatsReport {
         utc_ns: utc_ns(at),
         backend: backend.as_ref().map_or("", |backend| backend.name()).into(),
+        gpu_channels: backend.as_ref().map_or(0, |backend| backend.gpu_channels() as u64),
+        gpu_wait_us: micros(totals.host.queueing),
         device: backend.map(|backend| backend.device()).unwrap_or_default().into(),
         fallback_reason: fallback_reason.unwrap_or_default().into(),
         configured_inflight_tiles: scheduling.inflight_tiles.into(),

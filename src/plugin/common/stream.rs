@@ -1,5 +1,6 @@
 //! What an element has from PAUSED up: its engine, its back ends and its statistics.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
@@ -30,6 +31,8 @@ pub struct Stream<C: Codec> {
     /// The settings at the start. Those that can change while playing come with each frame.
     pub settings: Settings<C::Settings>,
     pub(super) engine: Engine<C::Task, Output<C>>,
+    /// By the caps. It holds from the next plan.
+    pub input_is_on_device: AtomicBool,
     /// `None` until the back ends are chosen.
     device: Mutex<Option<Device>>,
     /// The arguments of the last [`Stream::configure`] on these back ends.
@@ -53,7 +56,13 @@ impl<C: Codec> Stream<C> {
         })?;
         let (placeholder, output) = (Backends::only(C::cpu_backend(1)), Output::new(element, reporter));
         let engine = C::log().scope(|| Engine::new(placeholder, output, Clock::global().clone()))?;
-        let stream = Arc::new(Stream { settings, engine, device: Mutex::default(), configured: Mutex::default() });
+        let stream = Arc::new(Stream {
+            settings,
+            engine,
+            input_is_on_device: false.into(),
+            device: Mutex::default(),
+            configured: Mutex::default(),
+        });
         this.get_or_init(|| Arc::downgrade(&stream));
         // Opening a GPU is slow, so it is done here and not on the streaming thread. Borrowing a context later is quick.
         if !stream.settings.backend.expects_context(element) {
@@ -120,7 +129,11 @@ impl<C: Codec> Stream<C> {
         if configured.as_ref().is_some_and(|last| Arc::ptr_eq(&last.0, plan) && last.1 == whole_pictures) {
             return Ok(None);
         }
-        let scheduling = Scheduling { is_live: self.is_live(), ..self.settings.scheduling };
+        let scheduling = Scheduling {
+            is_live: self.is_live(),
+            input_is_on_device: self.input_is_on_device.load(Relaxed),
+            ..self.settings.scheduling
+        };
         let setup = Setup { plan: plan.clone(), scheduling, whole_pictures };
         let limits = self.engine.configure(setup)?;
         *configured = Some((plan.clone(), whole_pictures));

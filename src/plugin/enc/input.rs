@@ -1,6 +1,7 @@
 //! The streaming thread's side of the encoder: from caps to plans, and from buffers to pictures in the engine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use gst::ClockTime;
@@ -18,6 +19,7 @@ use super::settings::EncoderSettings;
 use crate::codec::encode::{EncodePlan, Quantisation};
 use crate::error::SettingError;
 use crate::plugin::common::codec::{Codec, PictureInfo};
+use crate::plugin::common::cuda_memory::CUDA_MEMORY;
 use crate::plugin::common::failure::Failure;
 use crate::plugin::common::flow::Flow;
 use crate::plugin::common::reused_memory::ReusedMemory;
@@ -49,6 +51,9 @@ impl Input {
     ) -> Result<(), SettingError> {
         self.layout = None;
         let layout = Layout::new(caps, stream.settings.codec.coding.preset)?;
+        stream
+            .input_is_on_device
+            .store(caps.features(0).is_some_and(|features| features.contains(CUDA_MEMORY)), Relaxed);
         stream.choose_backends(element)?;
         // This finds errors in the settings before any frame comes.
         let [last, first] = self.fallback_qualities(stream);
@@ -148,7 +153,8 @@ impl Input {
         quality: Quality,
     ) -> Result<RateControl, SettingError> {
         let mode = quality.mode(layout.sample_rate())?;
-        let suits = |plan: &EncodePlan| (plan.format, plan.size, plan.mode) == (layout.format, layout.picture, mode);
+        let suits =
+            |plan: &EncodePlan| (plan.format, plan.size) == (layout.format, layout.picture) && plan.serves(mode);
         match self.rate_control.as_ref().filter(|control| suits(&control.plan)) {
             Some(control) if control.quality == quality => Ok(control.clone()),
             Some(control) => Ok(RateControl::new(control.plan.clone(), quality)),

@@ -19,6 +19,7 @@ const MORE_FEEDERS: &str = "One thread cannot push frames faster: add --encoders
 pub struct Entry {
     label: String,
     scenario_id: String,
+    element: &'static str,
     mode: String,
     width: u32,
     height: u32,
@@ -44,7 +45,7 @@ pub struct Entry {
     effective_parallelism: f64,
     bottleneck: Bottleneck,
     #[serde(flatten)]
-    estimates: Estimates,
+    estimates: Option<Estimates>,
     likely_optimization_levers: Vec<String>,
     pub recommended: bool,
 }
@@ -67,6 +68,7 @@ impl Entry {
         Ok(Entry {
             scenario_id: label.to_lowercase().replace([' ', '='], "-"),
             label,
+            element: scenario.element(),
             mode: scenario.mode.clone(),
             width: scenario.size.width,
             height: scenario.size.height,
@@ -91,7 +93,12 @@ impl Entry {
             row_batch_target_tiles: stats.row_batch_target_tiles,
             effective_parallelism: stats.effective_parallelism,
             bottleneck: totals.bottleneck(),
-            estimates: Estimates::new(&scenario.video_info()?, *levels, scenario.is_lossless(), frame_bytes),
+            estimates: (!scenario.decodes).then_some(Estimates::new(
+                &scenario.video_info()?,
+                *levels,
+                scenario.is_lossless(),
+                frame_bytes,
+            )),
             likely_optimization_levers: advice(totals, MORE_FEEDERS),
             recommended: false,
         })

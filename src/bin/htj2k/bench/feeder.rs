@@ -1,5 +1,6 @@
-//! Hands a clip to one encoder over and over, with no element in between, and waits for its output.
+//! Hands a clip to one element over and over, with no element in between, and waits for its output.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -8,9 +9,8 @@ use gst::ClockTime;
 use gst::prelude::*;
 use gst_video::{VideoFrameRef, VideoInfo};
 
-use super::scenario::{FRAME_RATE, Memory};
+use super::scenario::Memory;
 
-const FRAME: ClockTime = ClockTime::from_mseconds(1000 / FRAME_RATE as u64);
 /// Lets the encoder's threads fall asleep, as they do between a live source's frames.
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -18,14 +18,30 @@ pub struct Feeder {
     pad: gst::Pad,
     clip: Vec<gst::Buffer>,
     memory: Memory,
+    frame_duration: Duration,
     sent: usize,
     arrivals: Receiver<Instant>,
     /// Disconnects when the pipeline has failed.
     failure: Receiver<()>,
 }
 
+#[derive(Default)]
+pub struct Punctuality {
+    /// Frames that came out more than their duration after they were due to go in.
+    pub late: usize,
+    /// Frames that could not go in before the next was due.
+    pub missing: usize,
+    pub longest: Duration,
+}
+
 impl Feeder {
-    pub fn new(encoder: &gst::Element, clip: &[gst::Buffer], memory: Memory, failure: Receiver<()>) -> Result<Feeder> {
+    pub fn new(
+        encoder: &gst::Element,
+        clip: &[gst::Buffer],
+        memory: Memory,
+        rate: u32,
+        failure: Receiver<()>,
+    ) -> Result<Feeder> {
         let [pad, output] = ["sink", "src"].map(|name| encoder.static_pad(name).expect("an encoder has both pads"));
         let (sender, arrivals) = unbounded();
         output.add_probe(gst::PadProbeType::BUFFER, move |_, _| {
@@ -35,7 +51,7 @@ impl Feeder {
         // The source's own segment would clip frames outside its times.
         pad.send_event(gst::event::Segment::new(&gst::FormattedSegment::<ClockTime>::new()));
         let clip = if memory == Memory::Pinned { copy_to_pool(clip, &pad)? } else { clip.to_vec() };
-        Ok(Feeder { pad, clip, memory, sent: 0, arrivals, failure })
+        Ok(Feeder { pad, clip, memory, frame_duration: Duration::from_secs(1) / rate, sent: 0, arrivals, failure })
     }
 
     /// Sends whole rounds of the clip for at least this long. Gives their frames' count, and when the last came out.
@@ -46,6 +62,27 @@ impl Feeder {
         }
         let last = (before..self.sent).try_fold(began, |_, _| self.arrival())?;
         Ok((self.sent - before, last))
+    }
+
+    /// Sends frames at their rate from `start` on, as a live source does, up to the end of those that are `judged`.
+    pub fn live(&mut self, start: Instant, judged: Range<u32>) -> Result<Punctuality> {
+        let (mut sent, mut result, duration) = (Vec::new(), Punctuality::default(), self.frame_duration);
+        for (index, due) in (0..judged.end).map(|index| (index, start + duration * index)) {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            if due.elapsed() < duration {
+                self.send()?;
+                sent.push((index, due));
+            } else {
+                result.missing += usize::from(judged.contains(&index));
+            }
+        }
+        for (index, due) in sent {
+            let time = self.arrival()? - due;
+            if judged.contains(&index) {
+                (result.late, result.longest) = (result.late + usize::from(time > duration), result.longest.max(time));
+            }
+        }
+        Ok(result)
     }
 
     pub fn frames_sent(&self) -> u64 {
@@ -70,11 +107,13 @@ impl Feeder {
             let bytes = frame.clone().into_mapped_buffer_readable().ok().context("a frame cannot be read")?;
             fields.replace_all_memory(gst::Memory::from_slice(bytes));
         }
-        fields.set_pts(FRAME * self.sent as u64);
-        fields.set_duration(FRAME);
+        let duration = ClockTime::try_from(self.frame_duration)?;
+        fields.set_pts(duration * self.sent as u64);
+        fields.set_dts(None);
+        fields.set_duration(duration);
         fields.unset_flags(gst::BufferFlags::DISCONT);
         self.sent += 1;
-        self.pad.chain(buffer).map(drop).context("the encoder refuses a frame")
+        self.pad.chain(buffer).map(drop).context("the element refuses a frame")
     }
 
     fn arrival(&self) -> Result<Instant> {

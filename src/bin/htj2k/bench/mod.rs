@@ -2,6 +2,7 @@
 
 mod entry;
 mod feeder;
+mod live;
 mod model;
 mod pictures;
 mod pipeline;
@@ -16,6 +17,7 @@ use clap::value_parser;
 use console::Term;
 use gst::prelude::*;
 use gst_video::VideoFormat;
+use serde_json::{Value, to_value};
 
 use self::entry::Entry;
 use self::pipeline::Source;
@@ -30,7 +32,7 @@ const SWEPT_BATCHES: [u32; 4] = [1, 4, 0, 32];
 /// A sweep recommends the cheapest setting that reaches this share of the best rate.
 const GOOD_ENOUGH: f64 = 0.97;
 
-/// Times the encoder on frames that are already in memory.
+/// Times the encoder or the decoder on frames that are already in memory.
 ///
 /// Options that take a list, separated by commas, are timed in every combination.
 #[derive(clap::Args)]
@@ -41,7 +43,7 @@ pub struct Arguments {
     /// Raw formats, by GStreamer's names
     #[arg(long, value_delimiter = ',', value_parser = scenario::format, default_value = "I422_10LE")]
     format: Vec<VideoFormat>,
-    /// lossless, qfactor=N or bitrate=KBITS (at 50 frames a second)
+    /// lossless, qfactor=N or bitrate=KBITS
     #[arg(long, value_delimiter = ',', value_parser = scenario::mode, default_value = "lossless,qfactor=90")]
     mode: Vec<String>,
     #[arg(long, value_delimiter = ',', value_parser = ["auto", "cuda", "cpu"], default_value = "auto")]
@@ -49,9 +51,18 @@ pub struct Arguments {
     /// Where the frames lie
     #[arg(long, value_delimiter = ',', default_value = "pinned")]
     memory: Vec<Memory>,
-    /// Encoders that run at once, each fed by its own thread
-    #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=256), default_value = "1")]
+    /// Encoders that run at once, each fed by its own thread [default: 1, or with --live a search]
+    #[arg(long, visible_alias = "channels", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=512))]
     encoders: Vec<u32>,
+    /// Frames a second, for bitrate and --live
+    #[arg(long, value_parser = value_parser!(u32).range(1..=1000), default_value_t = 50)]
+    rate: u32,
+    /// Find how many live channels run with no late or missing frame
+    #[arg(long, conflicts_with = "sweep")]
+    live: bool,
+    /// Time htj2kdec on the encoder's output. --memory device is then its output's, and properties are its own
+    #[arg(long)]
+    decode: bool,
     /// A video or a picture to scale and encode, in place of the built-in pictures
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -92,12 +103,12 @@ pub fn bench(arguments: &Arguments) -> Result<()> {
     let timed = time_all(arguments, &terminal, &mut entries);
     // What was measured before a failure is kept.
     if let Some((path, mut file)) = json {
-        writeln!(file, "{:#}", serde_json::to_value(&entries)?).with_context(|| output::cannot_write(path))?;
+        writeln!(file, "{:#}", Value::from(entries)).with_context(|| output::cannot_write(path))?;
     }
     timed
 }
 
-fn time_all(arguments: &Arguments, terminal: &Term, entries: &mut Vec<Entry>) -> Result<()> {
+fn time_all(arguments: &Arguments, terminal: &Term, entries: &mut Vec<Value>) -> Result<()> {
     for &size in &arguments.size {
         let source = match (&arguments.input, &arguments.source) {
             (Some(file), _) => Source::File(file),
@@ -106,27 +117,29 @@ fn time_all(arguments: &Arguments, terminal: &Term, entries: &mut Vec<Entry>) ->
         };
         for scenario in Scenario::all(size, arguments) {
             terminal.write_line(&text::printable(&scenario.label())).context(CANNOT_PRINT)?;
+            if arguments.live {
+                entries.push(to_value(live::measure(&scenario, &source, arguments, terminal)?)?);
+                continue;
+            }
             let time = |scenario: &Scenario| Entry::new(scenario, &pipeline::measure(scenario, &source, arguments)?);
-            let report = if arguments.sweep {
-                sweep(&scenario, time, entries)?
-            } else {
-                entries.push(time(&scenario)?);
-                entries[entries.len() - 1].paragraph()
+            let mut timed = Vec::new();
+            let report = match arguments.sweep {
+                true => sweep(&scenario, time, &mut timed),
+                false => time(&scenario).map(|entry| timed.push(entry)).map(|()| timed[0].paragraph()),
             };
-            terminal.write_str(&report).context(CANNOT_PRINT)?;
+            entries.extend(timed.iter().flat_map(to_value));
+            terminal.write_str(&report?).context(CANNOT_PRINT)?;
         }
     }
     Ok(())
 }
 
-fn sweep(scenario: &Scenario, time: impl Fn(&Scenario) -> Result<Entry>, entries: &mut Vec<Entry>) -> Result<String> {
+fn sweep(scenario: &Scenario, time: impl Fn(&Scenario) -> Result<Entry>, swept: &mut Vec<Entry>) -> Result<String> {
     let settings = SWEPT_DEPTHS.map(|depth| SWEPT_BATCHES.map(|tiles| (depth, tiles)));
     let properties = |&(depth, tiles): &(u32, u32)| format!("pipeline-depth={depth} row-batch-target-tiles={tiles}");
-    let first = entries.len();
     for setting in settings.as_flattened() {
-        entries.push(time(&scenario.with(&properties(setting)))?);
+        swept.push(time(&scenario.with(&properties(setting)))?);
     }
-    let swept = &mut entries[first..];
     let best = swept.iter().map(|entry| entry.fps).fold(0.0, f64::max);
     let chosen = swept.iter().position(|entry| entry.fps >= GOOD_ENOUGH * best).unwrap_or(0);
     swept[chosen].recommended = true;

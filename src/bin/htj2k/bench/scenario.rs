@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::Arguments;
 
-pub const FRAME_RATE: i32 = 50;
 const LOSSLESS: &str = "lossless";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -42,17 +41,35 @@ pub struct Scenario {
     pub mode: String,
     pub backend: String,
     pub memory: Memory,
+    /// 0 with `--live`, which tries many counts.
     pub encoders: u32,
+    pub rate: u32,
+    pub decodes: bool,
     /// More properties, as on a gst-launch line.
     pub more: String,
 }
 
 impl Scenario {
     pub fn all(size: Size, wanted: &Arguments) -> impl Iterator<Item = Scenario> {
-        iproduct!(&wanted.format, &wanted.mode, &wanted.backend, &wanted.memory, &wanted.encoders).map(
+        let encoders: &[u32] = match &wanted.encoders[..] {
+            _ if wanted.live => &[0],
+            [] => &[1],
+            counts => counts,
+        };
+        iproduct!(&wanted.format, &wanted.mode, &wanted.backend, &wanted.memory, encoders).map(
             move |(&format, mode, backend, &memory, &encoders)| {
                 let (mode, backend, more) = (mode.clone(), backend.clone(), wanted.properties.join(" "));
-                Scenario { size, format, mode, backend, memory, encoders, more }
+                Scenario {
+                    size,
+                    format,
+                    mode,
+                    backend,
+                    memory,
+                    encoders,
+                    rate: wanted.rate,
+                    decodes: wanted.decode,
+                    more,
+                }
             },
         )
     }
@@ -65,6 +82,15 @@ impl Scenario {
         Ok(VideoInfo::builder(self.format, self.size.width, self.size.height).build()?)
     }
 
+    pub fn element(&self) -> &'static str {
+        if self.decodes { "htj2kdec" } else { "htj2kenc" }
+    }
+
+    /// For a decoder, `memory` is that of its output.
+    pub fn input_memory(&self) -> Memory {
+        if self.decodes { Memory::Pageable } else { self.memory }
+    }
+
     pub fn is_lossless(&self) -> bool {
         self.mode == LOSSLESS
     }
@@ -74,9 +100,11 @@ impl Scenario {
     }
 
     pub fn label(&self) -> String {
-        let Scenario { size: Size { width, height }, format, mode, backend, memory, encoders, more } = self;
+        let Scenario { size: Size { width, height }, format, mode, backend, memory, encoders, more, .. } = self;
         let memory = format!("{memory:?}").to_lowercase();
-        format!("{width}x{height} {format} {mode} {backend} {memory} x{encoders} {more}").trim_end().into()
+        let count = if *encoders == 0 { "live".into() } else { format!("x{encoders}") };
+        let mode = if self.decodes { format!("{mode} decode") } else { mode.clone() };
+        format!("{width}x{height} {format} {mode} {backend} {memory} {count} {more}").trim_end().into()
     }
 }
 
