@@ -11,7 +11,7 @@ from pathlib import Path
 import gi
 
 gi.require_version("Gst", "1.0")
-from gi.repository import Gst  # noqa: E402
+from gi.repository import Gst
 
 STREAM_BYTES = 500_000_000
 TEN_HOURS = 10 * 3600 * 25
@@ -70,7 +70,9 @@ def throughput(folder: Path) -> None:
         compare(f"Muxing {name}", [(write(frame, "", path), write(frame, "htj2kmxfmux !", path)) for _ in range(RUNS)])
         alone = f"filesrc location={path} blocksize={len(frame)} ! fakesink"
         ours = f"filesrc location={path} ! htj2kmxfdemux ! fakesink"
-        compare(f"Demuxing {name}", [(play(Gst.parse_launch(alone)), play(Gst.parse_launch(ours))) for _ in range(RUNS)])
+        compare(
+            f"Demuxing {name}", [(play(Gst.parse_launch(alone)), play(Gst.parse_launch(ours))) for _ in range(RUNS)]
+        )
 
 
 def seek(name: str, path: Path) -> None:

@@ -9,7 +9,7 @@ mod sets;
 mod source;
 
 use bytes::Bytes;
-pub use description::{Description, SoundTrack};
+pub use description::Description;
 use locate::Locator;
 use source::{Search, find_key, read_klv};
 pub use source::{Source, Unavailable};
