@@ -21,8 +21,8 @@ pub struct Scheduling {
     pub memory_mib: u32,
     /// No property, but what upstream says: whether pictures come at the clock's pace.
     pub is_live: bool,
-    /// Likewise: whether pictures come in a GPU's memory.
-    pub input_is_on_device: bool,
+    /// Likewise: whether the raw pictures lie in a GPU's memory.
+    pub pixels_are_on_device: bool,
 }
 
 /// The configuration of a run of pictures.
@@ -89,8 +89,8 @@ impl Limits {
         let (Setup { plan, scheduling, .. }, least) = (setup, setup.min_batch_tiles());
         let set = |value: u32| (value > 0).then_some(value as usize);
         let (tiles_across, picture_tiles) = (T::tiling(plan).grid.width as usize, setup.picture_tiles());
-        // With no upload to set the pace, a flood needs twice the batches, of twice the size, to keep a GPU full.
-        let scale = if scheduling.input_is_on_device && !scheduling.is_live && !backend.is_host() { 2 } else { 1 };
+        // With no copy of raw pictures to set the pace, a flood needs twice the batches, of twice the size, to keep a GPU full.
+        let scale = if scheduling.pixels_are_on_device && !scheduling.is_live && !backend.is_host() { 2 } else { 1 };
         let (depth, tile_bytes) = (set(scheduling.depth).unwrap_or(scale * DEFAULT_DEPTH), setup.tile_bytes(backend));
 
         let pictures_to_fill =

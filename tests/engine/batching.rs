@@ -146,7 +146,7 @@ proptest! {
         [target_tiles, rows_max, inflight_tiles, memory_mib] in prop::array::uniform4(prop_oneof![Just(0), 1..8u32, 8..80u32]),
     ) {
         let (gpu, batches) = FakeGpu::stepwise();
-        let rig = Rig::new(gpu.alone(), tile, Scheduling { depth, target_tiles, rows_max, inflight_tiles, memory_mib, is_live: depth % 2 == 0, input_is_on_device: depth % 3 == 0 });
+        let rig = Rig::new(gpu.alone(), tile, Scheduling { depth, target_tiles, rows_max, inflight_tiles, memory_mib, is_live: depth % 2 == 0, pixels_are_on_device: depth % 3 == 0 });
         let (across, mut tiles_left) = (rig.plan().tile_grid().width as usize, 20 * rig.plan().tiles.len());
         let (mut most_inflight, mut most_tiles, mut most_rows) = (0, 0, 0);
         std::thread::scope(|scope| {

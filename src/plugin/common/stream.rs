@@ -32,7 +32,7 @@ pub struct Stream<C: Codec> {
     pub settings: Settings<C::Settings>,
     pub(super) engine: Engine<C::Task, Output<C>>,
     /// By the caps. It holds from the next plan.
-    pub input_is_on_device: AtomicBool,
+    pub pixels_are_on_device: AtomicBool,
     /// `None` until the back ends are chosen.
     device: Mutex<Option<Device>>,
     /// The arguments of the last [`Stream::configure`] on these back ends.
@@ -59,7 +59,7 @@ impl<C: Codec> Stream<C> {
         let stream = Arc::new(Stream {
             settings,
             engine,
-            input_is_on_device: false.into(),
+            pixels_are_on_device: false.into(),
             device: Mutex::default(),
             configured: Mutex::default(),
         });
@@ -131,7 +131,7 @@ impl<C: Codec> Stream<C> {
         }
         let scheduling = Scheduling {
             is_live: self.is_live(),
-            input_is_on_device: self.input_is_on_device.load(Relaxed),
+            pixels_are_on_device: self.pixels_are_on_device.load(Relaxed),
             ..self.settings.scheduling
         };
         let setup = Setup { plan: plan.clone(), scheduling, whole_pictures };

@@ -227,6 +227,7 @@ impl Input {
 
         flow.drain();
         stream.choose_backends(element).map_err(fatal)?;
+        stream.pixels_are_on_device.store(format.cuda.is_some(), SeqCst);
         if let Some(limits) = stream.configure(&format.plan, true).map_err(fatal)? {
             gst::info!(Decoder::log().category, obj = element, "{:?} with {limits:?}", frame.parameters.coding);
         }

@@ -52,7 +52,7 @@ impl Input {
         self.layout = None;
         let layout = Layout::new(caps, stream.settings.codec.coding.preset)?;
         stream
-            .input_is_on_device
+            .pixels_are_on_device
             .store(caps.features(0).is_some_and(|features| features.contains(CUDA_MEMORY)), Relaxed);
         stream.choose_backends(element)?;
         // This finds errors in the settings before any frame comes.
