@@ -26,12 +26,15 @@ fn a_file_that_is_cut_short_is_refused() {
 }
 
 #[test]
-fn an_mxf_that_ends_between_frames_is_refused() {
-    let folder =
-        Folder::with_clip(&format!("{PATTERN} -s 256x128 -c:v dnxhd -profile:v dnxhr_lb -pix_fmt yuv422p in.mxf"));
-    let end = folder.times("in.mxf", "v", "packet=pos")[3] as usize;
-    folder.edit("in.mxf", |file| file.truncate(end));
-    folder.refuse("in.mxf -o out.mov", "cut short");
+fn a_file_that_ends_between_frames_is_refused() {
+    let dnxhr = "-s 256x128 -c:v dnxhd -profile:v dnxhr_lb -pix_fmt yuv422p";
+    let outputs = format!("{dnxhr} in.mxf {dnxhr} -movflags faststart in.mov -c:v ffv1 in.avi");
+    let folder = Folder::with_clip(&format!("{PATTERN} {outputs}"));
+    for (name, header_bytes) in [("in.mxf", 0), ("in.mov", 0), ("in.avi", 8)] {
+        let end = folder.times(name, "v", "packet=pos")[3] as usize - header_bytes;
+        folder.edit(name, |file| file.truncate(end));
+        folder.refuse(&format!("{name} -o out.mov"), "cut short");
+    }
 }
 
 #[test]

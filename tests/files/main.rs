@@ -27,7 +27,7 @@ fn peers_current_ffmpeg_gives_the_same_results() {
     assert!(
         tests
             .env("PATH", path)
-            .args(["each_kind_of_master", "hdr_labels", "transport_stream", "a_stretch", "damaged"])
+            .args(["each_kind_of_master", "hdr_labels", "transport_stream", "a_stretch", "between_frames"])
             .status()
             .unwrap()
             .success()

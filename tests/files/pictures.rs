@@ -129,6 +129,16 @@ fn a_transport_stream_whose_size_changes_needs_one_size() {
 }
 
 #[test]
+fn a_transport_stream_whose_format_changes_needs_one_format() {
+    let folder = Folder::with_clip(&format!("{PATTERN} -c:v libx264 in.ts"));
+    let second = folder.ffmpeg(&format!("{PATTERN} -pix_fmt yuv422p -c:v libx264 -output_ts_offset 0.32 -f mpegts -"));
+    folder.edit("in.ts", |stream| stream.extend(second));
+    folder.refuse("in.ts -o out.mov --allow-damage --size 96x64", "pixel format changes after");
+    folder.encode("in.ts -o out.mov --allow-damage --pixel-format yuv422p");
+    folder.assert_pictures("out.mov", "in.ts", "yuv422p");
+}
+
+#[test]
 fn what_no_output_holds_is_refused_until_it_is_dropped() {
     let folder = Folder::new();
     std::fs::write(folder.path.join("text.srt"), "1\n00:00:00,000 --> 00:00:00,200\nHello\n").unwrap();

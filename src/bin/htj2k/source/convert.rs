@@ -24,7 +24,10 @@ impl Conversion {
         let (mut to, mut filters) = (from.clone(), Vec::new());
         let reformat = scaler("iw:ih", from, from);
         if is_other_format {
-            filters.push(format!("{reformat},format={}", from.format.name));
+            filters.push(reformat.clone());
+        }
+        if is_other_format || selection.pixel_format.is_none() {
+            filters.push(format!("format={}", from.format.name));
         }
         if selection.size.is_none() {
             filters.push(ffmpeg::size_guard(from.size));
@@ -66,10 +69,11 @@ impl Conversion {
         (from.size, from.format.sampling, from.orientation) != (to.size, to.format.sampling, to.orientation)
     }
 
-    /// For an output of raw video with the new labels. With `+`, a change of format in the source is an error.
+    /// For an output of raw video with the new labels. `+` and `-noautoscale` forbid conversions that nobody asked for.
     pub fn request(&self) -> Request {
         let (filters, format) = (self.filters.join(","), format!("+{}", self.to.format.name));
-        let output = ["-vf", &filters, "-pix_fmt", &format, "-c:v", "rawvideo", "-fps_mode", "passthrough"];
+        let output =
+            ["-vf", &filters, "-pix_fmt", &format, "-noautoscale", "-c:v", "rawvideo", "-fps_mode", "passthrough"];
         Request {
             output: output.map(String::from).into(),
             frame_bytes: Some(self.to.layout().bytes),

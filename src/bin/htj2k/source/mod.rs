@@ -4,6 +4,7 @@
 //! run without it. Each track is an iterator of its own, which ends without an error only if the track was whole.
 
 mod audio;
+mod chunks;
 mod convert;
 mod ffmpeg;
 mod file;

@@ -13,7 +13,7 @@ use super::pixels::PixelFormat;
 use super::probe::Section;
 use super::selection::{Part, Selection};
 use super::timing::{self, seconds, time_of};
-use super::{Nanos, Packet, Packets, until_error};
+use super::{Nanos, Packet, Packets, chunks, until_error};
 
 /// As in FFmpeg.
 const DEFAULT_RATE: Fraction = Fraction::new_raw(25, 1);
@@ -40,7 +40,12 @@ impl Track {
     pub fn open(input: &Input, selection: &Selection) -> Result<Track> {
         let file = match &input.video {
             Video::Stdin => MediaFile::of_stdin()?,
-            Video::Container(path) => MediaFile::open(path)?,
+            Video::Container(path) => {
+                let file = MediaFile::open(path)?;
+                let is_cut = (file.probe.is("mov") || file.probe.is("avi")) && chunks::is_cut_short(path)?;
+                ensure!(!is_cut || selection.allow_damage, "it is cut short; add --allow-damage to take what decodes");
+                file
+            }
             Video::Stills { options, pattern, count } => {
                 let file = MediaFile::of_stills(options, pattern, selection.rate.unwrap_or(DEFAULT_RATE))?;
                 let mut track = Track::decoded_by_ffmpeg(file, selection)?;
