@@ -10,6 +10,9 @@ use super::encode::Job;
 use super::frame::Layout;
 use super::picture::{Content, Picture};
 
+/// Gives the plan that the element uses for `bitrate` or `target-psnr` alone.
+const SEARCHED_QFACTOR: f64 = 98.0;
+
 #[derive(Clone, Debug)]
 pub struct Case {
     /// GStreamer's name.
@@ -54,7 +57,7 @@ impl Case {
 
     /// With a cap of `bytes`, or of the headers if they take more. A `qfactor` of 0 then leaves the quality open.
     pub fn capped(&self, bytes: usize) -> Job {
-        let job = self.at(if self.qfactor > 0.0 { self.qfactor } else { 90.0 }).job();
+        let job = self.at(if self.qfactor > 0.0 { self.qfactor } else { SEARCHED_QFACTOR }).job();
         let bytes = bytes.max(Cap::min_bytes(&job.plan));
         Job { cap: Some(Cap { bytes, qfactor: self.qfactor, tune: self.tune }), ..job }
     }
@@ -64,7 +67,7 @@ impl Case {
     }
 
     pub fn at_psnr(&self, target: f64) -> Job {
-        Job { target_psnr: Some(target), ..self.at(90.0).job() }
+        Job { target_psnr: Some(target), ..self.at(SEARCHED_QFACTOR).job() }
     }
 
     /// Legal settings, any format, layout and content, and sides of up to `most_side`.
