@@ -84,6 +84,7 @@ impl Clip {
         let sums = || Vec::from_iter(checksums(&receiver.output(), MD5).into_iter().map(|(_, sum)| sum));
         eventually("the last frame comes", || sums().contains(wanted.last()?).then_some(()));
         assert!(sums().windows(wanted.len()).any(|sums| sums == wanted), "{}{}", receiver.output(), receiver.errors());
+        assert!(!receiver.errors().contains("CRITICAL"));
         receiver.end_with(Signal::INT).success()
     }
 }
@@ -101,8 +102,12 @@ fn checksums(output: &str, length: usize) -> Vec<(f64, String)> {
 }
 
 fn receiver(sdp: &std::path::Path, arguments: &[&str]) -> Command {
-    let mut command = htj2k(&["receive", "backend=cpu", "--latency", "1500", "--audio", "fakesink", "--video"]);
-    command.arg(format!("video/x-raw,format=Y42B ! {VIDEO_SINK} sync=false qos=false")).arg(sdp).args(arguments);
+    let mut command = htj2k(&["receive", "--latency", "1500", "--audio", "fakesink sync=true", "--video"]);
+    command
+        .arg(format!("video/x-raw,format=Y42B ! {VIDEO_SINK} sync=false qos=false"))
+        .arg(sdp)
+        .arg("backend=cpu")
+        .args(arguments);
     command
 }
 
@@ -110,7 +115,8 @@ fn receiver(sdp: &std::path::Path, arguments: &[&str]) -> Command {
 fn listening(command: &mut Command, port: u16) -> Process {
     let process = Process::start(command);
     let is_bound = || fs::read_to_string("/proc/net/udp").unwrap().contains(&format!("0100007F:{port:04X}"));
-    eventually("the receiver listens", || is_bound().then_some(()));
+    eventually("the receiver listens", || (is_bound() || process.errors().contains("htj2k:")).then_some(()));
+    assert!(is_bound(), "{}", process.errors());
     process
 }
 
@@ -279,7 +285,7 @@ fn srt_repairs_random_loss_and_needs_its_passphrase() {
         .map(|(port, mode)| format!("srt://{}?latency=1000{mode}", address(port)));
     let receiver = listening(receiver(&sdp, &["--srt", &listener]).env(VARIABLE, "ten letters or more"), port);
     outcome(clip.sender(&["--srt", &caller]).env_remove(VARIABLE)).failure(VARIABLE);
-    assert!(!outcome(Clip::new(25).sender(&["--srt", &caller]).env(VARIABLE, "another passphrase")).status.success());
+    outcome(clip.sender(&["--srt", &caller]).env(VARIABLE, "another passphrase")).without_warnings().failure(VARIABLE);
     assert!(checksums(&receiver.output(), MD5).is_empty());
 
     outcome(clip.sender(&["--srt", &caller]).env(VARIABLE, "ten letters or more")).success();

@@ -40,7 +40,7 @@ impl Sending {
                 let noted =
                     caps.caps().structure(0).map(|caps| sending.lock().expect("no probe panics").note(index, caps));
                 if let (Some(Err(error)), Some(payloader)) = (noted, pad.parent_element()) {
-                    pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| PadProbeReturn::Drop);
+                    pad.add_probe(PadProbeType::BUFFER | PadProbeType::BUFFER_LIST, |_, _| PadProbeReturn::Handled);
                     gst::element_error!(payloader, gst::StreamError::Format, ("{error:#}"));
                 }
                 PadProbeReturn::Ok

@@ -1,5 +1,7 @@
 //! RTP inside SRT: one encrypted connection carries the packets of both streams and their RTCP, and repairs its losses.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
 use gst::{PadProbeReturn, PadProbeType};
@@ -11,6 +13,9 @@ pub const MAX_PACKET_BYTES: u32 = 1316;
 /// It is not an argument, since other users can read those.
 const PASSPHRASE_VARIABLE: &str = "HTJ2K_SRT_PASSPHRASE";
 
+/// At the end of a stream the connection stays open for its latency and this, which covers a round trip.
+const LINGER: Duration = Duration::from_millis(500);
+
 /// `factory` is `srtsink` or `srtsrc`.
 fn add_end(pipeline: &gst::Pipeline, factory: &str, uri: &str) -> Result<gst::Element> {
     let passphrase = std::env::var(PASSPHRASE_VARIABLE)
@@ -21,15 +26,45 @@ fn add_end(pipeline: &gst::Pipeline, factory: &str, uri: &str) -> Result<gst::El
     handler.set_uri(uri).ok().with_context(|| format!("{uri} is not srt://HOST:PORT"))?;
     element.set_property("passphrase", passphrase);
     element.set_property_from_str("pbkeylen", "32");
+    fail_if_refused(pipeline, &element);
     Ok(element)
 }
 
-/// Returns the element that all streams link to. A live source goes on while no receiver is connected.
+/// A caller with the wrong passphrase would only warn, and call again for ever. A listener must outlast such a caller.
+fn fail_if_refused(pipeline: &gst::Pipeline, element: &gst::Element) {
+    let (bus, element) = (pipeline.bus().expect("a pipeline has a bus"), element.downgrade());
+    bus.set_sync_handler(move |_, message| {
+        let gst::MessageView::Warning(warning) = message.view() else { return gst::BusSyncReply::Pass };
+        let is_refused = |element: &gst::Element| {
+            let is_caller = element.property_value("mode").serialize().is_ok_and(|mode| mode == "caller");
+            message.src() == Some(element.upcast_ref())
+                && is_caller
+                && warning.error().matches(gst::ResourceError::NotAuthorized)
+        };
+        let Some(element) = element.upgrade().filter(is_refused) else { return gst::BusSyncReply::Pass };
+        gst::element_error!(
+            element,
+            gst::ResourceError::NotAuthorized,
+            ("The other end has another {PASSPHRASE_VARIABLE}")
+        );
+        gst::BusSyncReply::Drop
+    });
+}
+
+/// Returns the element that all streams link to. The stream waits while no receiver is connected.
 pub fn add_sender(pipeline: &gst::Pipeline, uri: &str) -> Result<gst::Element> {
     let (funnel, sink) =
         (add(pipeline, "funnel", &[("forward-sticky-events", "false")])?, add_end(pipeline, "srtsink", uri)?);
-    ["sync", "async", "wait-for-connection"].into_iter().for_each(|name| sink.set_property(name, false));
+    ["sync", "async"].into_iter().for_each(|name| sink.set_property(name, false));
     funnel.link(&sink)?;
+    // Closing the connection would discard what SRT still holds or has to repeat.
+    let latency = Duration::from_millis(sink.property::<i32>("latency").unsigned_abs().into());
+    pad(&sink, "sink").add_probe(PadProbeType::EVENT_DOWNSTREAM, move |_, info| {
+        if info.event().is_some_and(|event| event.type_() == gst::EventType::Eos) {
+            std::thread::sleep(latency + LINGER);
+        }
+        PadProbeReturn::Ok
+    });
     Ok(funnel)
 }
 
@@ -55,7 +90,7 @@ pub fn add_receiver(pipeline: &gst::Pipeline, rtpbin: &gst::Element, uri: &str) 
             if info.buffer().is_some_and(|packet| is_rtcp(packet) == wants_rtcp) {
                 PadProbeReturn::Ok
             } else {
-                PadProbeReturn::Drop
+                PadProbeReturn::Handled
             }
         });
     }
