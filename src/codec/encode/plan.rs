@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::coding::Coding;
 use super::error_sample::ErrorSampling;
+use super::preset::imf_magnitude_bound;
 use super::settings::Settings;
 use super::thumbnail::ThumbnailPoints;
 use crate::codec::format::{Colour, Component, Format};
@@ -160,11 +161,15 @@ impl EncodePlan {
         let depth = self.format.depth;
         let wanted = match self.wavelet {
             Wavelet::Reversible => return self.max_bit_planes(),
-            _ if self.coding.imf_magnitude_bound => depth + 1 + u32::from(self.has_colour_transform() && depth > 10),
+            _ if self.coding.imf_magnitude_bound => self.imf_magnitude_bound(),
             // Enough for a base step of a quarter of a sample's unit.
             _ => depth + 4,
         };
         wanted.min(self.precision().range_bits() - self.coding.levels.min(1))
+    }
+
+    fn imf_magnitude_bound(&self) -> u32 {
+        imf_magnitude_bound(self.format.depth, self.wavelet, self.has_colour_transform(), self.coding.levels)
     }
 
     /// The finest base step that is of use. At a quarter of a sample's unit nearly every sample decodes exactly.
@@ -178,9 +183,7 @@ impl EncodePlan {
     /// The most magnitude bit-planes (Mb) of any band, at any step size. The top one is spare.
     pub fn max_bit_planes(&self) -> u32 {
         match self.wavelet {
-            Wavelet::Reversible => {
-                self.format.depth + 3 + u32::from(self.has_colour_transform()) + u32::from(self.coding.levels > 5)
-            }
+            Wavelet::Reversible => self.imf_magnitude_bound(),
             Wavelet::Irreversible => self.precision().range_bits(),
         }
     }
