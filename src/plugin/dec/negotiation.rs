@@ -86,11 +86,12 @@ pub fn choose(
         }
         Some((position(downstream, &choice)?, choice))
     });
-    // The stream's own depth comes first, then downstream's order, then the stream's own planar layout.
-    let best = choices.min_by_key(|&(position, Choice { format, .. })| {
+    // The stream's own depth comes first, then CUDA memory, downstream's order, and the stream's own planar layout.
+    // An element that takes both kinds of memory may list the host's first, and would upload what was just downloaded.
+    let best = choices.min_by_key(|&(position, Choice { format, is_cuda, .. })| {
         let components = format.components.len();
         let loses_alpha = parameters.image.components.len() == 4 && format.components[3].has_two_bits;
-        (loses_alpha, format.depth, position, components, format.plane_count() != components)
+        (loses_alpha, format.depth, !is_cuda, position, components, format.plane_count() != components)
     });
     best.map(|(_, choice)| choice).ok_or_else(|| {
         let names = fitting.iter().filter_map(|(_, caps)| caps.structure(0)?.get::<&str>("format").ok());
