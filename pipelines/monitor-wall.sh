@@ -17,7 +17,8 @@ while ((columns * columns < $#)); do columns=$((columns + 1)); done
 width=$((1920 / columns)) height=$((1080 / columns))
 for uri; do
     pad=sink_$index
-    places+=("$pad::xpos=$((index % columns * width))" "$pad::ypos=$((index / columns * height))"
+    column=$((index % columns)) row=$((index / columns))
+    places+=("$pad::xpos=$((column * width))" "$pad::ypos=$((row * height))"
         "$pad::width=$width" "$pad::height=$height" "$pad::sizing-policy=keep-aspect-ratio")
     uri=${uri//\\/\\\\}
     channels+=(urisourcebin "uri=\"${uri//\"/\\\"}\"" ! parsebin ! htj2kdec "name=channel-$((index + 1))" reduce="${REDUCE:-2}" !

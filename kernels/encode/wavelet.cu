@@ -169,11 +169,10 @@ template <class Wavelet, class Stored, bool COLOUR_TRANSFORM> class Strip {
         }
     }
 
-    // PLAIN is for the strips of most video: 16-bit words, whole lanes, and enough rows. Its loop has no other case, and
-    // so is small enough to unroll, which spares it a move of each of the lifter's registers.
-    template <bool PLAIN>
-    INLINE void lift(const RowReader& own_reader, i32 first_pair, i32 end_pair, LineEnds ends, bool has_inner_edge,
-                     u64 address, bool stores) {
+    // PLAIN is for the strips of most video: 16-bit words, whole lanes, and enough rows. Its loop has no other case,
+    // and so is small enough to unroll, which spares it a move of each of the lifter's registers.
+    template <bool PLAIN> INLINE void lift(const RowReader& own_reader, i32 first_pair, i32 end_pair, LineEnds ends,
+                                           bool has_inner_edge, u64 address, bool stores) {
         Value vertical[Wavelet::STEPS], horizontal[Wavelet::STEPS];
 #pragma unroll
         for (i32 step = 0; step < Wavelet::STEPS; step++) {

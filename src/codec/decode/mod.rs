@@ -15,4 +15,6 @@ pub use error::DecodeError;
 pub use packets::CodedBlock;
 pub use parameters::Parameters;
 pub use picture::CodedPicture;
-pub use plan::{DecodePlan, DecodeTile};
+pub use plan::DecodePlan;
+#[cfg(feature = "internals")]
+pub use plan::DecodeTile;
