@@ -63,14 +63,15 @@ fn trial(arguments: &Arguments, mode: Mode) {
     let folder = tempfile::tempdir().expect("a scratch folder");
     let ports: Vec<u16> = (0..if mode == Mode::TwoPaths { 2 } else { 1 }).map(|_| free_ports()).collect();
     let is_lossy = !matches!(mode, Mode::Default | Mode::Lan | Mode::Stall);
-    let impairment = Impairment { delay: Duration::from_millis(10), loss: 0.01 };
-    let paths: Vec<_> = ports.iter().filter(|_| is_lossy).map(|&port| Path::new(port, impairment)).collect();
+    let lossy_path = |(&port, seed)| Path::new(port, Impairment { delay: Duration::from_millis(10), loss: 0.01, seed });
+    let paths: Vec<_> = ports.iter().filter(|_| is_lossy).zip(0..).map(lossy_path).collect();
     let first_hops: Vec<u16> = if is_lossy { paths.iter().map(|path| path.port).collect() } else { ports.clone() };
 
-    let command = |name: &str| {
+    let command = |words: &[&str]| {
         let mut command = Command::new(&arguments.htj2k);
         command
-            .args([name, "-q", &format!("backend={}", arguments.backend)])
+            .args(words)
+            .args(["-q", &format!("backend={}", arguments.backend)])
             .args((mode == Mode::Lan).then_some("--lan"));
         command.env("HTJ2K_SRT_PASSPHRASE", "a benchmark's own").current_dir(&folder).stdout(Stdio::null());
         command
@@ -80,7 +81,7 @@ fn trial(arguments: &Arguments, mode: Mode) {
         let picture = format!(
             "videotestsrc pattern=snow num-buffers=1 ! video/x-raw,format=I422_10LE,width={width},height={height}"
         );
-        let mut command = command("send");
+        let mut command = command(&["send"]);
         command.args([
             "--video",
             &format!("{picture} ! imagefreeze is-live=true {limit} ! video/x-raw,framerate={RATE}/1"),
@@ -99,8 +100,9 @@ fn trial(arguments: &Arguments, mode: Mode) {
     };
     assert!(sender("num-buffers=1", &ports).status().expect("htj2k runs").success(), "the sender writes its SDP");
 
-    let (mut receive, mut send) = (command("receive"), sender("", if mode == Mode::Srt { &[] } else { &first_hops }));
-    receive.args(["stream.sdp", "--json", "log", "--video", "fakevideosink", "--audio", "fakesink sync=true"]);
+    let (mut receive, mut send) =
+        (command(&["receive", "stream.sdp"]), sender("", if mode == Mode::Srt { &[] } else { &first_hops }));
+    receive.args(["--json", "log", "--video", "fakevideosink", "--audio", "fakesink sync=true"]);
     if mode == Mode::Srt {
         receive.args(["--srt", &format!("srt://127.0.0.1:{}?mode=listener", ports[0])]);
         send.args(["--srt", &format!("srt://127.0.0.1:{}", first_hops[0])]);
@@ -120,8 +122,9 @@ fn trial(arguments: &Arguments, mode: Mode) {
         sleep(Duration::from_secs(seconds) / 2);
     }
     let megabits = (offered() - before) as f64 * 8e-6 / seconds as f64;
-    for mut end in [receiver, sender] {
-        signal(&end, Signal::INT);
+    // `imagefreeze` ignores the EOS that an interrupt sends.
+    for (mut end, stop) in [(receiver, Signal::INT), (sender, Signal::KILL)] {
+        signal(&end, stop);
         end.wait().expect("the child is ours");
     }
     print_row(

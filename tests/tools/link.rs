@@ -124,7 +124,7 @@ fn address(port: u16) -> String {
     format!("127.0.0.1:{port}")
 }
 
-const LOSSY: Impairment = Impairment { delay: Duration::from_millis(10), loss: 0.01 };
+const LOSSY: Impairment = Impairment { delay: Duration::from_millis(10), loss: 0.01, seed: 0 };
 
 #[test]
 fn the_scripts_carry_exact_video_and_audio_in_sync() {
@@ -132,7 +132,8 @@ fn the_scripts_carry_exact_video_and_audio_in_sync() {
     let (clip, port) = (Clip::new(FRAMES), free_ports());
     // The video takes a slower way than the audio, which only RTCP can make up for.
     let path = Path::new(port, Impairment::default());
-    path.impairments.lock().unwrap()[..2].fill(Impairment { delay: Duration::from_millis(200), loss: 0.0 });
+    path.impairments.lock().unwrap()[..2]
+        .fill(Impairment { delay: Duration::from_millis(200), ..Impairment::default() });
     let [sdp, senders_sdp] = [port, path.port].map(|to| clip.sdp(&["--to", &address(port)], &[(port, to)]));
 
     let mut receive = script("pipelines/rtp-receive.sh");
@@ -238,7 +239,8 @@ fn a_restarted_sender_is_taken_up_from_its_first_frame_and_the_gap_is_counted() 
 #[test]
 fn retransmission_repairs_random_loss() {
     let (clip, port) = (Clip::new(60), free_ports());
-    let path = Path::new(port, LOSSY);
+    // So many losses need many requests, from the start on.
+    let path = Path::new(port, Impairment { loss: 0.15, ..LOSSY });
     let arguments = ["--retransmit", "--to", &address(path.port)];
     let sdp = clip.sdp(&["--retransmit", "--to", &address(port)], &[(port, port)]);
     let receiver = listening(&mut receiver(&sdp, &[]), port + 3);
@@ -259,7 +261,7 @@ fn either_of_two_paths_can_fail() {
     let (clip, ports) = (Clip::new(50), [free_ports(), free_ports()]);
     let sdp = clip.sdp(&["--to", &address(ports[0]), "--to", &address(ports[1])], &[(ports[0], ports[0])]);
     let paths = [(ports[0], 0), (ports[1], 15)]
-        .map(|(port, ms)| Path::new(port, Impairment { delay: Duration::from_millis(ms), loss: 0.0 }));
+        .map(|(port, ms)| Path::new(port, Impairment { delay: Duration::from_millis(ms), ..Impairment::default() }));
     let receiver = listening(&mut receiver(&sdp, &[]), ports[1] + 3);
     let sender = Process::start(&mut clip.sender(&["--to", &address(paths[0].port), "--to", &address(paths[1].port)]));
     for path in &paths {
@@ -274,6 +276,23 @@ fn either_of_two_paths_can_fail() {
     }
     sender.wait().success();
     assert!(clip.expect_exact(receiver, 0).contains("packets-lost=0"));
+}
+
+#[test]
+fn two_paths_of_equal_delay_lose_nothing_at_the_start() {
+    let (clip, ports) = (Clip::new(10), [free_ports(), free_ports()]);
+    let sdp = clip.sdp(&["--to", &address(ports[0]), "--to", &address(ports[1])], &[(ports[0], ports[0])]);
+    let mut receive = htj2k(&["receive", "--latency", "500", "--video", "fakesink", "--audio", AUDIO_SINK]);
+    let receiver = listening(receive.arg(sdp).arg("backend=cpu"), ports[1] + 3);
+    // On one socket, each packet's duplicate is sure to come before the next packet.
+    let to = ["--to", &address(ports[0])];
+    outcome(&mut clip.sender(&[to, to].concat())).success();
+    let sent = clip.audio.chunks(288).map(|one| compute_checksum_for_data(ChecksumType::Sha1, one).unwrap());
+    let sent: Vec<String> = sent.map(Into::into).collect();
+    let sums = || Vec::from_iter(checksums(&receiver.output(), SHA1).into_iter().map(|(_, sum)| sum));
+    eventually("the last samples come", || sums().contains(sent.last()?).then_some(()));
+    assert_eq!(sums(), sent);
+    receiver.end_with(Signal::INT).success();
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub struct Impairment {
     pub delay: Duration,
     /// The share of datagrams that is lost, at random.
     pub loss: f64,
+    pub seed: u64,
 }
 
 /// Its threads end when it is dropped.
@@ -49,14 +50,14 @@ impl Path {
         for (index, socket) in sockets.into_iter().enumerate() {
             let path = Arc::downgrade(&path);
             std::thread::spawn(move || {
-                relay(socket, SocketAddr::from(([127, 0, 0, 1], to + index as u16)), index, path)
+                relay(socket, SocketAddr::from(([127, 0, 0, 1], to + index as u16)), index, impairment.seed, path)
             });
         }
         path
     }
 }
 
-fn relay(socket: UdpSocket, server: SocketAddr, index: usize, path: Weak<Path>) {
+fn relay(socket: UdpSocket, server: SocketAddr, index: usize, seed: u64, path: Weak<Path>) {
     socket.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
     rustix::net::sockopt::set_socket_recv_buffer_size(&socket, 16 << 20).unwrap();
     let ((queue, queued), output) = (mpsc::channel::<(Instant, SocketAddr, Vec<u8>)>(), socket.try_clone().unwrap());
@@ -66,13 +67,14 @@ fn relay(socket: UdpSocket, server: SocketAddr, index: usize, path: Weak<Path>) 
             output.send_to(&datagram, to).ok();
         }
     });
-    let (mut client, mut datagram, mut rng) = (None, vec![0; 1 << 16], fastrand::Rng::with_seed(index as u64));
+    let (mut client, mut datagram, mut rng) =
+        (None, vec![0; 1 << 16], fastrand::Rng::with_seed(4 * seed + index as u64));
     while let (received, Some(path)) = (socket.recv_from(&mut datagram), path.upgrade()) {
         let Ok((length, from)) = received else { continue };
         let Some(to) = (if from == server { client } else { Some(server) }) else { continue };
         client = if from == server { client } else { Some(from) };
         path.bytes_offered.fetch_add(length as u64, Relaxed);
-        let Impairment { delay, loss } = path.impairments.lock().unwrap()[index];
+        let Impairment { delay, loss, .. } = path.impairments.lock().unwrap()[index];
         if rng.f64() < loss {
             path.datagrams_lost.fetch_add(1, Relaxed);
         } else {

@@ -2,6 +2,10 @@
 
 use anyhow::{Context, Result};
 use gst::prelude::*;
+use gst::{ClockTime, PadProbeReturn, PadProbeType};
+
+/// A receiver has audio and video in sync, and knows the delay, from the first report on.
+const REPORT_INTERVAL: ClockTime = ClockTime::from_mseconds(200);
 
 /// Adds a new element, with these properties as gst-launch would read them.
 pub fn add(pipeline: &gst::Pipeline, factory: &str, properties: &[(&str, &str)]) -> Result<gst::Element> {
@@ -33,9 +37,23 @@ pub fn rtp_session(rtpbin: &gst::Element, index: u32) -> gst::glib::Object {
     rtpbin.emit_by_name("get-internal-session", &[&index])
 }
 
+pub fn report_often(rtpbin: &gst::Element, index: u32) {
+    rtp_session(rtpbin, index).set_property("rtcp-min-interval", REPORT_INTERVAL);
+}
+
 /// Adds a sink for RTCP, whose end the pipeline does not wait for: before GStreamer 1.24 that end often never comes.
 pub fn add_rtcp_sink(pipeline: &gst::Pipeline) -> Result<gst::Element> {
     let sink = add(pipeline, "multiudpsink", &[("sync", "false"), ("async", "false")])?;
     sink.unset_element_flags(gst::ElementFlags::SINK);
     Ok(sink)
+}
+
+/// Hides the latency of all that is upstream of this pad.
+pub fn declare_no_latency(sink: &gst::Pad) {
+    sink.add_probe(PadProbeType::QUERY_UPSTREAM | PadProbeType::PULL, |_, info| {
+        if let Some(gst::QueryViewMut::Latency(query)) = info.query_mut().map(|query| query.view_mut()) {
+            query.set(query.result().0, ClockTime::ZERO, ClockTime::NONE);
+        }
+        PadProbeReturn::Ok
+    });
 }

@@ -1,6 +1,7 @@
 //! `htj2k send` and `htj2k receive`: a live link over RTP, built from GStreamer's own elements around ours.
 
 mod delay;
+mod duplicates;
 mod elements;
 pub mod receive;
 mod retransmission;

@@ -7,7 +7,7 @@ use gst::prelude::*;
 
 use super::elements::{add, named, pad, set_if_present};
 use super::sdp::{Destination, FRAME_RATE, Session, Stream, frame_rate};
-use super::{delay, retransmission, srt};
+use super::{delay, duplicates, retransmission, srt};
 use crate::{launch, runner};
 
 /// Receives live video and audio over RTP (RFC 9828), decodes them and plays them in sync.
@@ -194,7 +194,7 @@ fn attach_sender(sender: &gst::Pad, funnel: &gst::Element) {
     });
 }
 
-/// A socket for RTP and one for RTCP, on each path. The jitter buffer drops the packets that come twice.
+/// A socket for RTP and one for RTCP, on each path.
 fn add_sockets(
     pipeline: &gst::Pipeline,
     rtpbin: &gst::Element,
@@ -206,6 +206,9 @@ fn add_sockets(
     for (kind, port_offset, caps) in [("rtp", 0, stream.caps()), ("rtcp", 1, rtcp_caps)] {
         let paths = add(pipeline, "funnel", &[("forward-sticky-events", "false")])?;
         paths.link_pads(None, rtpbin, Some(&format!("recv_{kind}_sink_{index}")))?;
+        if kind == "rtp" && stream.paths.len() > 1 {
+            duplicates::drop_at(&pad(&paths, "src"));
+        }
         for (path, Destination { host, port, .. }) in stream.paths.iter().enumerate() {
             // A second path, or a restarted sender, has other addresses. `rtpbin` would take those for an SSRC collision.
             let properties = [

@@ -6,11 +6,14 @@ use anyhow::Result;
 use gst::glib;
 use gst::prelude::*;
 
-use super::elements::{add, add_rtcp_sink, pad, rtp_session};
+use super::elements::{add, add_rtcp_sink, pad, report_often, rtp_session};
 use super::sdp::Stream;
 
 /// Under half of RTP's sequence numbers, so that a request names one packet. It is 0.2 s of UHD at 2 bit/pixel.
 const KEPT_PACKETS: u32 = 16_384;
+/// Lets the receiver ask every 2 ms or so. By default RTCP gets a share of the stream's measured rate, which allows two
+/// requests a second until the first regular report.
+const RTCP_BITS_PER_SECOND: f64 = 1e6;
 
 fn payload_type_map(stream: &Stream, repeats: u8) -> gst::Structure {
     gst::Structure::builder("application/x-rtp-pt-map")
@@ -72,6 +75,8 @@ pub fn answer(pipeline: &gst::Pipeline, rtpbin: &gst::Element, index: u32, rtcp_
     rtpbin.link_pads(Some(&format!("send_rtcp_src_{index}")), &sink, None)?;
     rtcp_source.set_property("retrieve-sender-address", true);
     share_socket(rtcp_source, &sink)?;
+    rtp_session(rtpbin, index).set_property("rtcp-fraction", RTCP_BITS_PER_SECOND);
+    report_often(rtpbin, index);
 
     let last = Mutex::new(String::new());
     rtp_session(rtpbin, index).connect("on-ssrc-active", false, move |arguments| {

@@ -5,16 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
-use gst::{ClockTime, PadProbeReturn, PadProbeType};
+use gst::{PadProbeReturn, PadProbeType};
 
-use super::elements::{add, add_rtcp_sink, named, pad, rtp_session};
+use super::elements::{add, add_rtcp_sink, declare_no_latency, named, pad, report_often};
 use super::sdp::{Destination, FRAME_RATE, Session, Stream, VIDEO_ENCODING, frame_rate};
 use super::sending::{Description, Sending};
 use super::{retransmission, srt};
 use crate::{launch, runner};
 
-/// A receiver has audio and video in sync, and knows the delay, from the first report on.
-const REPORT_INTERVAL: ClockTime = ClockTime::from_mseconds(200);
 const AUDIO_PORT_OFFSET: u16 = 2;
 
 /// Sends live video and audio over RTP (RFC 9828), and writes the SDP file that a receiver needs.
@@ -92,7 +90,8 @@ pub fn send(arguments: &Arguments) -> Result<()> {
         };
         rtpbin.link_pads(Some(&format!("send_rtp_src_{index}")), &rtp, None)?;
         rtpbin.link_pads(Some(&format!("send_rtcp_src_{index}")), &rtcp, None)?;
-        rtp_session(&rtpbin, index).set_property("rtcp-min-interval", REPORT_INTERVAL);
+        report_often(&rtpbin, index);
+        // A sink would hold each packet for the longest time that the source and the encoder may take.
         declare_no_latency(&pad(&rtp, "sink"));
         if stream.retransmission.is_some() && srt.is_none() {
             retransmission::listen(&pipeline, &rtpbin, index, stream, &rtcp)?;
@@ -187,14 +186,4 @@ fn add_srt_sinks(pipeline: &gst::Pipeline, funnel: &gst::Element) -> Result<[gst
         PadProbeReturn::Ok
     });
     Ok([rtp, rtcp])
-}
-
-/// A sink would hold each packet for the longest time that the source and the encoder may take. Now it goes when it is ready.
-fn declare_no_latency(sink: &gst::Pad) {
-    sink.add_probe(PadProbeType::QUERY_UPSTREAM | PadProbeType::PULL, |_, info| {
-        if let Some(gst::QueryViewMut::Latency(query)) = info.query_mut().map(|query| query.view_mut()) {
-            query.set(query.result().0, ClockTime::ZERO, ClockTime::NONE);
-        }
-        PadProbeReturn::Ok
-    });
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
 use gst::{PadProbeReturn, PadProbeType};
 
-use super::elements::{add, pad, set_if_present};
+use super::elements::{add, declare_no_latency, pad, set_if_present};
 
 /// GStreamer cuts larger buffers into several of SRT's messages.
 pub const MAX_PACKET_BYTES: u32 = 1316;
@@ -73,7 +73,8 @@ pub fn add_receiver(pipeline: &gst::Pipeline, rtpbin: &gst::Element, uri: &str) 
     let (source, tee) = (add_end(pipeline, "srtsrc", uri)?, add(pipeline, "tee", &[])?);
     set_if_present(&source, "keep-listening", "true");
     source.link(&tee)?;
-    // The jitter buffers are to go by the time of arrival, and not by SRT's own.
+    // The jitter buffers are to go by the time of arrival, and not by SRT's own. SRT's latency has passed by then.
+    declare_no_latency(&pad(&tee, "sink"));
     pad(&source, "src").add_probe(PadProbeType::BUFFER, |_, info| {
         info.buffer_mut().into_iter().for_each(|packet| packet.make_mut().set_pts(None));
         PadProbeReturn::Ok
