@@ -53,6 +53,19 @@ fn a_missing_tile_is_flagged_and_the_others_are_exact() {
 }
 
 #[test]
+fn bytes_that_no_packet_claims_are_flagged_unless_they_are_padding() {
+    let codestream = encoded(&Case::new("GRAY8", 32, 32, Content::Noise), 0).0;
+    let length_at = codestream.windows(4).position(|start| start == [0xFF, 0x90, 0, 10]).unwrap() + 6;
+    for (surplus, faults) in [(0, 0), (1, 1)] {
+        let (mut longer, end) = (codestream.clone(), codestream.len() - 2);
+        longer.insert(end, surplus);
+        let length: &mut [u8; 4] = longer[length_at..].first_chunk_mut().unwrap();
+        *length = (u32::from_be_bytes(*length) + 1).to_be_bytes();
+        assert_eq!(reference::decode(&plan_for(&longer, 0).unwrap(), &longer).unwrap().1, faults);
+    }
+}
+
+#[test]
 fn what_cannot_be_decoded_is_refused_by_name() {
     let codestream = encoded(&Case::new("Y444", 16, 16, Content::Noise), 0).0;
     // Offsets into SIZ.

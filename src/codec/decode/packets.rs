@@ -142,7 +142,9 @@ impl<'a> Collector<'a> {
         } else {
             tile.style.for_each_packet(packets.iter().map(|packet| &packet.precinct), visit)
         };
-        flow.break_value().unwrap_or(Ok(()))
+        // Bytes that no packet claims mean that the header does not describe this tile. Zeros are padding.
+        let mut unclaimed = parts.cloned().chain([rest]).flat_map(|range| &self.codestream[range]);
+        flow.break_value().unwrap_or_else(|| unclaimed.all(|&byte| byte == 0).then_some(()).ok_or(BrokenPacket))
     }
 
     /// `None` if the contribution is illegal.
