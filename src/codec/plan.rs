@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::geometry::{Band, Rect, Size};
-use super::syntax::{CodingStyle, Image, MainHeader, Precinct, TileGeometry};
+use super::syntax::{CodingStyle, Image, Precinct, TileGeometry};
 
 /// The largest width and height of a picture.
 pub const MAX_SIDE: u32 = 16_384;
@@ -74,11 +74,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `tile_styles` holds, by tile index, the styles that differ from the main header's.
-    pub fn from_header(header: &MainHeader, tile_styles: BTreeMap<usize, CodingStyle>) -> Result<Plan, PlanError> {
-        Plan::new(header.image.clone(), header.coding.clone(), tile_styles)
-    }
-
     /// The limits that SIZ alone decides. A reader checks these before it reads the headers of tiles.
     pub fn check_image(image: &Image) -> Result<(), PlanError> {
         let size = image.area.size();
@@ -89,7 +84,9 @@ impl Plan {
         check_count(image, "tile-components", image.tile_grid().area() * image.components.len(), MAX_TILE_COMPONENTS)
     }
 
-    /// As [`Plan::from_header`], before the step sizes are known. All limits are checked before the tables are filled.
+    /// `tile_styles` holds, by tile index, the styles that differ from the main header's.
+    ///
+    /// All limits are checked before the tables are filled.
     pub fn new(
         image: Image,
         style: CodingStyle,

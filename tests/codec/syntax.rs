@@ -62,7 +62,7 @@ fn read_all(bytes: &[u8]) -> Result<(Plan, Vec<Contribution>), Failure> {
         styles.insert(index, style);
     }
 
-    let (plan, mut found) = (Plan::from_header(&header, styles)?, Vec::new());
+    let (plan, mut found) = (Plan::new(header.image.clone(), header.coding.clone(), styles)?, Vec::new());
     for (index, tile) in plan.tiles.iter().enumerate() {
         let bytes = tiles.get(&index).ok_or("a tile is missing")?;
         let (mut data, mut packed) = (&bytes.data[..], bytes.packet_headers.as_deref());
@@ -156,7 +156,7 @@ fn origins_and_a_style_for_each_component_and_tile_shape_the_plan() {
     second_tile.components.default.precincts = vec![Log2Size { x: 4, y: 4 }];
     assert_eq!(MainHeader::parse(&written(&header)).as_ref(), Ok(&header));
 
-    let plan = Plan::from_header(&header, [(1, second_tile)].into()).unwrap();
+    let plan = Plan::new(header.image.clone(), header.coding.clone(), [(1, second_tile)].into()).unwrap();
     let blocks = Vec::from_iter(plan.blocks.iter().map(|b| (b.component, b.area.x0..b.area.x1, b.area.y0..b.area.y1)));
     let first = [(0, 5..12, 3..8), (1, 5..12, 3..8), (2, 2..4, 3..4), (2, 2..4, 4..8)];
     let second = [(0, 12..16, 3..8), (1, 12..16, 3..8), (2, 4..7, 3..8), (0, 16..20, 3..8), (1, 16..20, 3..8)];
@@ -185,7 +185,7 @@ fn errors_name_the_marker_the_field_and_the_limit() {
         let mut header = small_header();
         (header.image.area, header.image.tile_size) = (Rect::of_size(Size::new(side, side)), Size::new(side, side));
         header.coding.components.default.precincts.fill(Log2Size { x: log2_precinct, y: log2_precinct });
-        let error = Plan::from_header(&header, BTreeMap::new()).unwrap_err().to_string();
+        let error = Plan::new(header.image.clone(), header.coding.clone(), BTreeMap::new()).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
 }

@@ -38,7 +38,8 @@ pub fn refined(case: &Case, max_bytes: usize) -> (Vec<u8>, DecodePlan) {
     steps.overrides.values_mut().chain([&mut steps.default]).for_each(|steps| steps.guard_bits += 2);
     let block_style = &mut header.coding.components.default.block_style;
     *block_style = BlockStyle(block_style.0 | u8::from(rng.bool()) << 3);
-    let (layout, mut out) = (Plan::from_header(&header, Default::default()).unwrap(), Vec::new());
+    let (layout, mut out) =
+        (Plan::new(header.image.clone(), header.coding.clone(), Default::default()).unwrap(), Vec::new());
     header.write(&mut out);
 
     for (index, tile) in layout.tiles.iter().enumerate() {

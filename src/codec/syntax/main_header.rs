@@ -4,8 +4,7 @@ use super::capabilities::Capabilities;
 use super::coding_style::CodingStyle;
 use super::error::SyntaxError;
 use super::image::Image;
-use super::markers::{SOC, SOT};
-use super::segment::find_marker;
+use super::markers::SOC;
 use super::step_sizes::QuantisationStyle;
 use super::tile_part::main_segments;
 
@@ -35,11 +34,6 @@ impl MainHeader {
             quantisation: QuantisationStyle::read(segments, image.components.len())?,
             image,
         })
-    }
-
-    /// How many bytes [`MainHeader::parse`] needs of a codestream that is read piece by piece through `u16_at`.
-    pub fn bytes_needed(u16_at: impl FnMut(usize) -> Option<u16>) -> Option<usize> {
-        Some(find_marker(2, SOT, u16_at)? + 2)
     }
 
     /// Appends SOC and the segments.

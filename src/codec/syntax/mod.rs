@@ -22,8 +22,7 @@ mod tile_part;
 
 pub use capabilities::{BlockCoders, Capabilities};
 pub use coding_style::{
-    BlockStyle, CodingStyle, ComponentStyle, MAX_BLOCK_SAMPLES, MAX_LEVELS, Progression, ProgressionChange,
-    WHOLE_RESOLUTION,
+    BlockStyle, CodingStyle, ComponentStyle, MAX_BLOCK_SAMPLES, MAX_LEVELS, Progression, WHOLE_RESOLUTION,
 };
 pub use error::SyntaxError;
 pub use image::{Image, ImageComponent, MAX_TILES};
@@ -32,9 +31,7 @@ pub use packet_reader::{Contribution, PacketReader};
 pub use packet_writer::PacketWriter;
 pub use per_component::PerComponent;
 pub use progression::{Precinct, TileGeometry};
-pub use segment::{Segment, Segments, write_segment};
+pub use segment::{Segments, write_segment};
 pub use step_sizes::{QuantisationStyle, StepKind, StepSize, StepSizes};
 pub use stuffed_bits::StuffedBits;
-pub use tile_part::{
-    Headers, TILE_PART_HEADER_BYTES, TilePart, TilePartId, write_plt, write_tile_part_header, write_tlm,
-};
+pub use tile_part::{Headers, TILE_PART_HEADER_BYTES, TilePartId, write_plt, write_tile_part_header, write_tlm};

@@ -10,7 +10,7 @@ pub fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
 }
 
 /// Walks the segments from `start`, and returns the offset of the marker `until`. `u16_at` reads the codestream.
-pub fn find_marker(start: usize, until: u16, mut u16_at: impl FnMut(usize) -> Option<u16>) -> Option<usize> {
+fn find_marker(start: usize, until: u16, mut u16_at: impl FnMut(usize) -> Option<u16>) -> Option<usize> {
     let mut at = start;
     loop {
         match u16_at(at)? {

@@ -4,7 +4,6 @@
 //! gives HT streams a media type that only `htj2kdec` takes. Any other stream goes on to `jpeg2000parse`.
 
 mod caps;
-mod framer;
 mod imp;
 mod outlet;
 mod stream;

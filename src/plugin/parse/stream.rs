@@ -4,9 +4,9 @@ use gst::prelude::*;
 use gst::{ClockTime, FlowError, FlowSuccess};
 
 use super::caps;
-use super::framer::{Framer, Piece, find_start};
 use super::outlet::Outlet;
 use crate::codec::boxes::{NotFound, Prefix, find_codestream, is_high_throughput};
+use crate::codec::framer::{Framer, Piece, find_start};
 use crate::codec::syntax::{Headers, SyntaxError};
 use crate::plugin::common::codestream_caps::{BARE, BOXED, HIGH_THROUGHPUT, JPH_FILE};
 use crate::plugin::common::raw_caps::frame_duration;

@@ -2,9 +2,9 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use crate::codec::boxes::{NotFound, Prefix, find_codestream};
-use crate::codec::syntax::TILE_PART_HEADER_BYTES;
-use crate::codec::syntax::markers::{EOC, SIGNATURE, SOC, SOD, SOT};
+use super::boxes::{NotFound, Prefix, find_codestream};
+use super::syntax::TILE_PART_HEADER_BYTES;
+use super::syntax::markers::{EOC, SIGNATURE, SOC, SOD, SOT};
 
 /// The most bytes of boxes before a codestream, and of headers in one.
 const MAX_HEADER_BYTES: usize = 16 << 20;
