@@ -288,6 +288,17 @@ fn captions_stay_with_their_frames() {
 }
 
 #[test]
+fn captions_of_another_type_get_one_warning() {
+    let with_captions = |frame: &gst::Sample| {
+        let mut buffer = frame.buffer_owned().unwrap();
+        VideoCaptionMeta::add(buffer.make_mut(), VideoCaptionType::Cea608Raw, &[0x80, 0x80]);
+        gst::Sample::builder().buffer(&buffer).caps(&frame.caps_owned().unwrap()).build()
+    };
+    let (_, said) = try_mux("", &[&Vec::from_iter(encoded(3, SMALL).iter().map(with_captions))]);
+    assert!(said.error.is_none() && matches!(&said.warnings[..], [one] if one.contains("ccconverter")), "{said:?}");
+}
+
+#[test]
 #[ignore = "needs current ffmpeg"]
 fn the_peers_find_the_captions() {
     let file = mux(&[&captioned(0)]);

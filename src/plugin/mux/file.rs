@@ -31,6 +31,7 @@ pub struct File {
     video: Option<VideoTrack>,
     /// Each with its index among the inputs.
     audio: Vec<Option<(usize, AudioTrack)>>,
+    has_warned_of_captions: bool,
 }
 
 /// The pad's next buffer, or `None` at its end.
@@ -83,7 +84,8 @@ impl File {
         let mut sink = Sink::new(element);
         let (writer, caps) = container.open(streams, &mut sink.output)?;
         element.set_src_caps(&caps);
-        Ok(File { writer, sink, origin, video: Some(video), audio: audio.into_iter().map(Some).collect() })
+        let audio = audio.into_iter().map(Some).collect();
+        Ok(File { writer, sink, origin, video: Some(video), audio, has_warned_of_captions: false })
     }
 
     /// Writes whatever comes first. Fails with `Eos` when every pad has ended.
@@ -94,6 +96,10 @@ impl File {
         let now = match (frame, &mut self.video, audio) {
             (Some((buffer, time)), Some(video), audio) if audio.is_none_or(|(audio, _)| time <= audio) => {
                 inputs[0].pad.drop_buffer();
+                if video::has_other_captions(&buffer) && !std::mem::replace(&mut self.has_warned_of_captions, true) {
+                    let warning = "Captions that are not CDP are left out. ccconverter makes CDP, which MXF keeps";
+                    gst::element_warning!(element, gst::StreamError::Mux, ("{warning}"));
+                }
                 if !is_gap(&buffer) {
                     self.writer.frame(video.frame(&inputs[0], &buffer, time)?, out)?;
                 }

@@ -100,6 +100,10 @@ pub fn captions(buffer: &gst::Buffer) -> Vec<Vec<u8>> {
     packets.filter(|meta| meta.caption_type() == VideoCaptionType::Cea708Cdp).map(|meta| meta.data().into()).collect()
 }
 
+pub fn has_other_captions(buffer: &gst::Buffer) -> bool {
+    buffer.iter_meta::<VideoCaptionMeta>().any(|meta| meta.caption_type() != VideoCaptionType::Cea708Cdp)
+}
+
 /// A buffer's codestream with no boxes or padding, and its header.
 fn read(buffer: &gst::Buffer, number: u64) -> Result<(Bytes, MainHeader), Refusal> {
     let bytes = bytes_of(buffer.clone())?;
