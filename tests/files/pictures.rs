@@ -147,3 +147,12 @@ fn what_no_output_holds_is_refused_until_it_is_dropped() {
     folder.refuse("in.mkv -o out.mov --drop captions", "--drop other-video");
     folder.encode("in.mkv -o out.mov --drop captions,other-video");
 }
+
+#[test]
+fn chapters_are_left_out_with_a_warning() {
+    let folder = Folder::new();
+    std::fs::write(folder.path.join("list.txt"), ";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/25\nSTART=0\nEND=3\n").unwrap();
+    folder.ffmpeg(&format!("{PATTERN} -i list.txt -map_chapters 1 -c:v ffv1 in.mkv"));
+    let outcome = crate::process::outcome(&mut folder.command("encode in.mkv -o out.mov"));
+    assert!(outcome.status.success() && outcome.errors.contains("chapters is left out"), "{outcome:?}");
+}

@@ -227,6 +227,7 @@ fn check_other_parts(
     let left_out = [
         (dolby.or(frame.side_data("Dynamic Metadata")).is_some(), "dynamic HDR metadata"),
         (video.side_data("ICC").or(frame.side_data("ICC")).is_some(), "ICC profile"),
+        (!probe.chapters.is_empty(), "list of chapters"),
         (probe.streams_of("data").any(|stream| is_other_data(&stream)), "timed metadata"),
     ];
     Ok(left_out.iter().filter(|(has, _)| *has).map(|(_, what)| format!("its {what} is left out")).collect())

@@ -20,6 +20,7 @@ pub struct Probe {
     pub format: Section,
     pub streams: Vec<Section>,
     pub frames: Vec<Section>,
+    pub chapters: Vec<Section>,
 }
 
 /// A file, a stream, a frame, or an item of side data. ffprobe leaves out what it does not know.
@@ -37,7 +38,7 @@ impl Probe {
     /// `input` ends with `-i` and its value. Bytes that are taken from standard input for ffprobe are added to `taken`.
     pub fn run(input: &[OsString], options: &[&str], taken: Option<&mut Vec<u8>>) -> Result<Probe> {
         let mut command = Command::new("ffprobe");
-        command.args("-loglevel error -print_format json -show_format -show_streams".split(' '));
+        command.args("-loglevel error -print_format json -show_format -show_streams -show_chapters".split(' '));
         command.args(options).args(input).env("AV_LOG_FORCE_NOCOLOR", "1").env_remove("FFREPORT");
         command.stdin(if taken.is_some() { Stdio::piped() } else { Stdio::null() });
         let mut child = ffmpeg::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
