@@ -5,8 +5,10 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::BufReader;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,8 +19,11 @@ use super::{Nanos, Packet, Packets, SECOND, nut, until_error};
 
 /// Added to every time, since NUT has no negative ones.
 const OFFSET_SECONDS: Nanos = 3600;
-/// The most that Linux gives a user's pipe by default.
-const PIPE_BYTES: usize = 1 << 20;
+/// Lets ffmpeg write ahead of the reader. The kernel may grant less.
+const SOCKET_BYTES: usize = 4 << 20;
+/// With these glibc reuses ffmpeg's freed packets. It would map new pages for each, which doubles a UHD frame's time.
+const KEEP_FREED_MEMORY: [(&str, &str); 3] =
+    [("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "4000000000"), ("MALLOC_ARENA_MAX", "1")];
 /// The name of the filter that fails when the picture's size changes.
 const SIZE_GUARD: &str = "crop@same_size";
 
@@ -67,7 +72,7 @@ pub fn packets(request: Request) -> Result<Packets> {
 /// Killed when dropped.
 struct Process {
     child: Child,
-    reader: nut::Reader<BufReader<ChildStdout>>,
+    reader: nut::Reader<BufReader<UnixStream>>,
     /// A file and not a pipe, so that a complaint is there to read before the frame that it is about.
     log: File,
     allows_damage: bool,
@@ -85,11 +90,12 @@ impl Process {
         command.args("-map_metadata -1 -map_chapters -1 -f nut -write_index 0 -avioflags direct pipe:1".split(' '));
         command.env("AV_LOG_FORCE_NOCOLOR", "1").env_remove("FFREPORT");
         command.stdin(if feed.is_some() { Stdio::piped() } else { Stdio::null() });
-        let mut child = spawn(command.stdout(Stdio::piped()).stderr(log.try_clone()?))?;
+        // Both ends of a socket can copy at once, where those of a pipe take turns.
+        let (stdout, ffmpegs_end) = UnixStream::pair()?;
+        rustix::net::sockopt::set_socket_send_buffer_size(&ffmpegs_end, SOCKET_BYTES)?;
+        command.envs(KEEP_FREED_MEMORY).stdout(OwnedFd::from(ffmpegs_end));
+        let mut child = spawn(command.stderr(log.try_clone()?))?;
 
-        let stdout = child.stdout.take().expect("it is piped");
-        // A smaller pipe is only slower.
-        rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES).ok();
         let feeder = feed.zip(child.stdin.take()).map(|(feed, stdin)| thread::spawn(move || feed(stdin)));
         let reader = nut::Reader::new(BufReader::new(stdout));
         let mut process = Process { child, reader, log, allows_damage, frames: None, feeder, last_time: 0 };
