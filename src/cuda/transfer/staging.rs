@@ -22,6 +22,8 @@ const SLICE_BYTES: RangeInclusive<usize> = 256 << 10..=2 << 20;
 const MAX_COPY_BYTES: usize = 8 << 20;
 /// More threads than this only compete for the memory bus.
 const MAX_THREADS: usize = 6;
+/// Staging less takes less time than waking a thread and waiting for it.
+const BYTES_PER_THREAD: usize = 1 << 20;
 const UNPACK_THREADS: u32 = 128;
 
 /// The parameter of the kernel in unpack.cu.
@@ -60,7 +62,7 @@ pub fn stage_and_upload<'a>(
     let slices: Vec<_> = uploads.iter().flat_map(|&upload| slices(upload, slice_bytes)).collect();
     let pool = workers::pool()?;
     let threads = if threads == 0 { pool.current_num_threads() } else { threads };
-    let helpers = threads.min(MAX_THREADS).min(slices.len()) - 1;
+    let helpers = threads.min(MAX_THREADS).min(bytes.div_ceil(BYTES_PER_THREAD)).min(slices.len()) - 1;
 
     let unstaged = Mutex::new(slices.iter().enumerate().map(|(index, slice)| {
         (index, slice, staging.split_off_mut(..slice.link_bytes).expect("staging holds every upload"))

@@ -271,12 +271,11 @@ impl Input {
 
 /// Whether downstream has said that it can no longer use a frame of this time.
 fn is_late(Context { element, flow, signals, .. }: &Context, number: u32) -> bool {
-    if !element.is_qos() {
+    // Finding the frame walks all that are in flight, which is slow in a flood.
+    if !signals.is_late.load(SeqCst) || !element.is_qos() {
         return false;
     }
     // Behind a full queue every frame would be late. So while frames are late, they go through one at a time.
-    if signals.is_late.load(SeqCst) {
-        flow.wait_until_idle();
-    }
+    flow.wait_until_idle();
     element.frame(number as i32).is_some_and(|frame| element.max_decode_time(&frame) < 0)
 }
