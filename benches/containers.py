@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times htj2kmxfmux and htj2kmxfdemux beside filesink and filesrc alone, and seeks in a file of ten hours."""
+"""Times the muxers and htj2kmxfdemux beside filesink and filesrc alone, and seeks in an MXF file of ten hours."""
 
 import argparse
 import random
@@ -15,7 +15,7 @@ from gi.repository import Gst
 
 STREAM_BYTES = 500_000_000
 TEN_HOURS = 10 * 3600 * 25
-RUNS = 7
+RUNS = 15
 # Each with its raw caps and the encoder's properties.
 CLIPS = {
     "HD at 100 Mbit/s": ("width=1920,height=1080", "bitrate=100000"),
@@ -67,11 +67,14 @@ def throughput(folder: Path) -> None:
     path = folder / "clip.mxf"
     for name, (size, properties) in CLIPS.items():
         frame = encode(size, properties, path)
-        compare(f"Muxing {name}", [(write(frame, "", path), write(frame, "htj2kmxfmux !", path)) for _ in range(RUNS)])
+        # MXF comes last, since the demuxer reads its file.
+        for muxer in ["htj2kmovmux", "htj2kmxfmux"]:
+            runs = [(write(frame, "", path), write(frame, f"{muxer} !", path)) for _ in range(RUNS)]
+            compare(f"{muxer}, {name}", runs)
         alone = f"filesrc location={path} blocksize={len(frame)} ! fakesink"
         ours = f"filesrc location={path} ! htj2kmxfdemux ! fakesink"
         compare(
-            f"Demuxing {name}", [(play(Gst.parse_launch(alone)), play(Gst.parse_launch(ours))) for _ in range(RUNS)]
+            f"Demuxer, {name}", [(play(Gst.parse_launch(alone)), play(Gst.parse_launch(ours))) for _ in range(RUNS)]
         )
 
 
