@@ -46,7 +46,7 @@ pub fn property_change(change: &gst::message::PropertyNotify) -> String {
 
 /// At least three significant digits, for figures from 1 up.
 pub fn figure(value: f64) -> String {
-    let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
+    let decimals = [99.95, 9.995].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }
 
