@@ -11,9 +11,8 @@ use crate::cuda::Result;
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// How late a sleeping thread can wake.
 const SLEEP_OVERSHOOT: Duration = Duration::from_micros(100);
-/// It covers the kernels of a UHD frame. Spinning this long for each batch costs a 60 fps stream 3% of a core.
-const SPIN_BUDGET: Duration = Duration::from_micros(500);
-const LONG_COPY: Duration = Duration::from_micros(300);
+/// Spinning this long for each batch costs a 60 fps stream 1.8% of a core.
+const SPIN_BUDGET: Duration = Duration::from_micros(300);
 /// No PCIe link is faster.
 const MAX_LINK_BYTES_PER_SECOND: f64 = 60e9;
 const MIN_SLEEP: Duration = Duration::from_micros(20);
@@ -38,7 +37,7 @@ impl Waiter {
     pub fn expect_copy(&mut self, start: Instant, bytes: usize) {
         let min_time = Duration::from_secs_f64(bytes as f64 / MAX_LINK_BYTES_PER_SECOND);
         self.not_before = Some(start + min_time);
-        if min_time > LONG_COPY {
+        if min_time > SPIN_BUDGET {
             self.spin_left = Duration::ZERO;
         }
     }
