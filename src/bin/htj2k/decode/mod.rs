@@ -100,7 +100,7 @@ fn write_frames(element: &gst::Element, decoder: &gst::Element, kind: Kind, is_c
         let (Some(buffer), Some(caps)) = (probe.buffer(), pad.current_caps()) else { return gst::PadProbeReturn::Ok };
         let coded = coded.current_caps().filter(|_| !is_converted);
         match writer.lock().unwrap().frame(buffer, &caps, coded.as_ref().and_then(|caps| caps.structure(0))) {
-            Ok(bytes) => probe.data = Some(gst::PadProbeData::Buffer(gst::Buffer::from_mut_slice(bytes))),
+            Ok(bytes) => probe.data = Some(gst::PadProbeData::Buffer(bytes)),
             Err(error) => {
                 let element = pad.parent_element().expect("the pad is the element's");
                 gst::element_error!(element, gst::StreamError::Format, ("{error}"));

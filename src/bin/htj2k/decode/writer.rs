@@ -1,6 +1,7 @@
 //! Lays out decoded frames as Y4M or as raw components.
 
 use anyhow::{Context, Result, bail, ensure};
+use crossbeam_channel::{Receiver, Sender};
 use gst_video::prelude::*;
 use gst_video::{
     VideoChromaSite, VideoColorRange, VideoFieldOrder, VideoFormat, VideoFrameRef, VideoInfo, VideoInterlaceMode,
@@ -16,11 +17,27 @@ pub struct Writer {
     kind: Kind,
     /// That of the first frame, which all must share.
     y4m_header: Option<String>,
+    spare: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
+}
+
+/// A frame's bytes, which go back to the writer. New memory for a large frame takes longer than its decoding.
+struct Reused(Vec<u8>, Sender<Vec<u8>>);
+
+impl AsRef<[u8]> for Reused {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Reused {
+    fn drop(&mut self) {
+        self.1.send(std::mem::take(&mut self.0)).ok();
+    }
 }
 
 impl Writer {
     pub fn new(kind: Kind) -> Writer {
-        Writer { kind, y4m_header: None }
+        Writer { kind, y4m_header: None, spare: crossbeam_channel::unbounded() }
     }
 
     /// `coded` are the parser's caps. Where no raw format has the codestream's depth, the decoder's is deeper.
@@ -29,14 +46,15 @@ impl Writer {
         buffer: &gst::BufferRef,
         caps: &gst::CapsRef,
         coded: Option<&gst::StructureRef>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<gst::Buffer> {
         let info = VideoInfo::from_caps(caps)?;
         let frame = VideoFrameRef::from_buffer_ref_readable(buffer, &info)?;
         let coded = |name, most: u32| {
             coded.and_then(|fields| fields.get::<i32>(name).ok()).map_or(most, |own| most.min(own as u32))
         };
         let components = coded("num-components", info.n_components());
-        let mut bytes = Vec::with_capacity(info.size() + 256);
+        let mut bytes = self.spare.1.try_recv().unwrap_or_else(|_| Vec::with_capacity(info.size() + 256));
+        bytes.clear();
         let depth = if self.kind == Kind::Raw {
             coded("depth", info.comp_depth(0))
         } else {
@@ -52,7 +70,7 @@ impl Writer {
             info.comp_depth(0)
         };
         (0..components).try_for_each(|component| append_component(&frame, component, depth, &mut bytes))?;
-        Ok(bytes)
+        Ok(gst::Buffer::from_slice(Reused(bytes, self.spare.0.clone())))
     }
 }
 
