@@ -1,15 +1,17 @@
 #!/usr/bin/env python3
-"""Compares htj2kenc with other intra codecs at equal bytes, and prints a table of mean scores for each metric.
+"""Compares htj2kenc with other intra codecs at equal bytes, and prints a table of mean scores.
 
-A picture is one raw I422_10LE frame in BT.709. Needs numpy and ssimulacra2, the plugin on GST_PLUGIN_PATH, and an
-ffmpeg with libvmaf. A codec whose encoder is missing is left out. A rate that a codec cannot reach shows as nan.
+With --prores, finds the `bitrate` and the `qfactor` that reach the scores of ffmpeg's ProRes 422 and 422 HQ instead.
+A clip is raw I422_10LE in BT.709. Needs numpy and ssimulacra2, ffmpeg 9, and the plugin on GST_PLUGIN_PATH.
+A codec whose encoder is missing is left out. A rate that a codec cannot reach shows as nan.
 """
 
 import argparse
 import functools
-import re
 import subprocess
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,31 +22,32 @@ RAW = "-f rawvideo -pix_fmt yuv422p10le -s {w}x{h}"
 FFMPEG = f"ffmpeg -v error -y {RAW} -i in.yuv -threads 1 -c:v "
 OURS = (
     "gst-launch-1.0 -q filesrc location=in.yuv ! rawvideoparse width={w} height={h} format=i422-10le framerate=25/1"
-    " ! htj2kenc bitrate={kbit} tune=%s ! filesink location=out"
+    " ! htj2kenc %s ! filesink location=out"
 )
 OPENJPH = "ojph_compress -i in.yuv -o out -dims {{{w},{h}}} -num_comps 3 -signed false -bit_depth 10"
 OPENJPH += " -downsamp {{1,1}},{{2,1}},{{2,1}} "
 OPENJPEG = "cp in.yuv in.rawl && opj_compress -i in.rawl -o out.j2k -F {w},{h},3,10,u@1x1:2x1:2x1 -mct 0 -I -r {ratio}"
 XS = "SvtJpegxsEncApp -i in.yuv -b out -w {w} -h {h} --colour-format yuv422 --input-depth 10 --bpp {bpp:.3f}"
 XS += " --coding-signs 2 --coding-vpred 2 --rc 2 --quantization 1"
-X264 = FFMPEG + "libx264 -g 1 -bsf:v filter_units=remove_types=6 -f h264 -x264-params crf={crf:.2f} %s out"
+APV = "oapv_app_enc -i in.yuv -o out -w {w} -h {h} -z 25 --input-depth 10 --input-csp 2 -q {qp}"
+X264 = FFMPEG + "libx264 -g 1 -bsf:v filter_units=remove_types=6 -f h264 -x264-params crf={crf:.2f} out"
+PRORES = FFMPEG + "prores_ks -profile:v %s -f rawvideo out"
 DECODE = "ffmpeg -v error -y -threads 1 %s -i out -f rawvideo -pix_fmt yuv422p10le out.yuv"
-J2K = DECODE % "-f j2k_pipe"
-# The commands that encode and decode. The settings are those of `settings`.
+J2K, FROM_PRORES = DECODE % "-f j2k_pipe", DECODE % "-f image2 -c:v prores"
+# The commands that encode and decode. The settings are those of `settings`. The first is the measure of the others.
 CODECS = {
-    "htj2kenc, visual": (OURS % "visual", J2K),
-    "htj2kenc, psnr": (OURS % "psnr", J2K),
-    "htj2kenc, low-latency": (OURS % "visual preset=low-latency", J2K),
-    "OpenJPH, qstep": (OPENJPH + "-qstep {step}", J2K),
-    "OpenJPH, qfactor": (OPENJPH + "-qfactor {qfactor}", J2K),
+    "htj2kenc": (OURS % "bitrate={kbit}", J2K),
+    "htj2kenc tune=psnr": (OURS % "bitrate={kbit} tune=psnr", J2K),
+    "OpenJPH": (OPENJPH + "-qfactor {qfactor}", J2K),
     "OpenJPEG, Part 1": (OPENJPEG + " && mv out.j2k out", J2K),
+    "x264 intra": (X264, DECODE % "-f h264"),
+    "OpenAPV": (APV, "oapv_app_dec -i out -o out.yuv"),
+    "ffmpeg's ProRes": (PRORES % "hq -qscale:v {qscale}", FROM_PRORES),
     "SVT-JPEG-XS": (XS, "SvtJpegxsDecApp -i out -o out.yuv"),
-    "APV": (FFMPEG + "liboapv -qp {qp} -f apv out", DECODE % "-f apv"),
-    "ProRes": (FFMPEG + "prores_ks -profile:v hq -qscale:v {qscale} -f rawvideo out", DECODE % "-f image2 -c:v prores"),
-    "x264 intra": (X264 % "", DECODE % "-f h264"),
-    "x264 intra, psnr": (X264 % "-tune psnr", DECODE % "-f h264"),
 }
-METRICS = ["PSNR", "XPSNR-Y", "PSNR-HVS", "VMAF-NEG", "SSIMULACRA2"]
+# The settings between which those that equal ProRes are interpolated.
+BITS_PER_PIXEL = [1.25, 2.5, 5]
+QFACTORS = [85, 93, 97, 99]
 
 
 def settings(x: float, w: int, h: int) -> dict[str, float]:
@@ -55,7 +58,6 @@ def settings(x: float, w: int, h: int) -> dict[str, float]:
         "bpp": 2**x,
         "kbit": round(2**x * w * h / 40),
         "ratio": 30 / 2**x,
-        "step": 2 ** (-6.5 - 1.4 * x),
         "qfactor": int(np.clip(100 - 20 / 2**x, 1, 100)),
         "qp": int(np.clip(32 - 8 * x, 0, 63)),
         "qscale": int(np.clip(16 / 2.6**x, 1, 64)),
@@ -87,18 +89,12 @@ def shell(command: str, folder: Path) -> None:
 
 
 def scores(folder: Path, w: int, h: int) -> list[float]:
-    # XPSNR takes a first frame for motion, so it gets the picture three times.
-    graph = "[0]split[a][b];[1]split[c][d];[a]loop=2:1[e];[c]loop=2:1[f];[f][e]xpsnr=xpsnr.log;[b][d]libvmaf="
-    graph += "model=version=vmaf_v0.6.1neg:feature=name=psnr_hvs:log_path=vmaf.log"
-    raw = RAW.format(w=w, h=h)
-    shell(f"ffmpeg {raw} -i out.yuv {raw} -i in.yuv -filter_complex_threads 1 -lavfi '{graph}' -f null -", folder)
-    log = (folder / "xpsnr.log").read_text() + (folder / "vmaf.log").read_text()
-    found = [float(re.findall(key, log)[0]) for key in (r"n: +3 +XPSNR y: (\S+)", 'psnr_hvs="(.*?)"', ' vmaf="(.*?)"')]
+    """PSNR over all samples, and SSIMULACRA2."""
     source, decoded = (np.fromfile(folder / name, "<u2").astype(float) for name in ("in.yuv", "out.yuv"))
-    return [10 * np.log10(1023**2 / np.mean((source - decoded) ** 2)), *found, ssimulacra2(source, decoded, w, h)]
+    return [10 * np.log10(1023**2 / np.mean((source - decoded) ** 2)), ssimulacra2(source, decoded, w, h)]
 
 
-def measure(encode: str, decode: str, folder: Path, w: int, h: int) -> np.ndarray:
+def at_each_rate(encode: str, decode: str, folder: Path, w: int, h: int) -> np.ndarray:
     """The scores at each rate, from the nearest size and the slope to its neighbour. NaN if none is within 25%."""
 
     @functools.cache
@@ -126,26 +122,72 @@ def measure(encode: str, decode: str, folder: Path, w: int, h: int) -> np.ndarra
     return np.array(rows)
 
 
+def at_one_setting(encode: str, decode: str, folder: Path, w: int, h: int) -> np.ndarray:
+    """The scores, and then the bits for each pixel."""
+    shell(f"{encode.format(w=w, h=h)} && {decode}", folder)
+    return np.array([*scores(folder, w, h), 8 * (folder / "out").stat().st_size / (w * h)])
+
+
+Measure = Callable[[str, str, Path, int, int], np.ndarray]
+
+
+def of_frame(measure: Measure, encode: str, decode: str, w: int, h: int, frame: bytes) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in.yuv").write_bytes(frame)
+        return measure(encode, decode, Path(folder), w, h)
+
+
+def mean(measure: Measure, encode: str, decode: str, frames: list[bytes], w: int, h: int) -> np.ndarray:
+    with ProcessPoolExecutor() as pool:
+        results = pool.map(functools.partial(of_frame, measure, encode, decode, w, h), frames)
+        return np.asarray(np.mean(list(results), axis=0))
+
+
+def compare_codecs(frames: list[bytes], w: int, h: int) -> None:
+    print(f"| Codec | PSNR at {RATES} bit/pixel | SSIMULACRA2 | Bytes for our SSIMULACRA2 at 2 |\n|---|---|---|--:|")
+    ours = None
+    for name, commands in CODECS.items():
+        try:
+            table = mean(at_each_rate, *commands, frames, w, h)
+        except subprocess.CalledProcessError as error:
+            print(f"{name} is left out: {error.stderr.decode().strip()[-200:]}")
+            continue
+        ours, known = ours or table[RATES.index(2), 1], ~np.isnan(table[:, 1])
+        octaves = np.interp(ours, table[known, 1], np.log2(RATES)[known], left=np.nan, right=np.nan)
+        columns = [" / ".join(f"{score:.1f}" for score in column) for column in table.T]
+        print(f"| {name} | {' | '.join(columns)} | {2**octaves / 2 - 1:+.0%} |", flush=True)
+
+
+def replace_prores(frames: list[bytes], w: int, h: int) -> None:
+    def ours(settings: list[str]) -> np.ndarray:
+        return np.array([mean(at_one_setting, OURS % setting, J2K, frames, w, h) for setting in settings])
+
+    def least(theirs: np.ndarray, values: np.ndarray, table: np.ndarray) -> float:
+        """The value that reaches both scores."""
+        return float(np.max([np.interp(theirs[i], table[:, i], values, right=np.nan) for i in (0, 1)]))
+
+    capped = ours([f"bitrate={settings(np.log2(bits), w, h)['kbit']}" for bits in BITS_PER_PIXEL])
+    fixed = ours([f"qfactor={qfactor}" for qfactor in QFACTORS])
+    for profile in ["standard", "hq"]:
+        psnr, score, bits = theirs = mean(at_one_setting, PRORES % profile, FROM_PRORES, frames, w, h)
+        our_bits, qfactor = (
+            2 ** least(theirs, np.log2(BITS_PER_PIXEL), capped),
+            least(theirs, np.array(QFACTORS), fixed),
+        )
+        print(f"{profile}: {bits:.2f} bit/pixel, {psnr:.1f} dB, SSIMULACRA2 {score:.1f}", end="; ")
+        print(f"htj2kenc needs {our_bits:.2f} bit/pixel, or qfactor={qfactor:.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("size", metavar="WIDTHxHEIGHT")
-    parser.add_argument("pictures", nargs="+", type=Path)
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("--prores", action="store_true")
     args = parser.parse_args()
     w, h = map(int, args.size.split("x"))
-    results: dict[str, list[np.ndarray]] = {}
-    with tempfile.TemporaryDirectory() as temporary:
-        for name, commands in CODECS.items():
-            try:
-                for picture in args.pictures:
-                    Path(temporary, "in.yuv").write_bytes(picture.read_bytes())
-                    results.setdefault(name, []).append(measure(*commands, Path(temporary), w, h))
-            except subprocess.CalledProcessError as error:
-                print(f"{name} is left out: {error.stderr.decode().strip()[-200:]}")
-                results.pop(name, None)
-    for index, metric in enumerate(METRICS):
-        print(f"\n| {metric} | {' | '.join(map(str, RATES))} bit/pixel |\n|---|{'--:|' * len(RATES)}")
-        for name, tables in results.items():
-            print(f"| {name} | {' | '.join(f'{score:.2f}' for score in np.mean(tables, axis=0)[:, index])} |")
+    with args.clip.open("rb") as clip:
+        frames = list(iter(lambda: clip.read(4 * w * h), b""))
+    (replace_prores if args.prores else compare_codecs)(frames, w, h)
 
 
 if __name__ == "__main__":
