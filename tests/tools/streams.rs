@@ -67,10 +67,11 @@ fn the_cuda_script_refuses_frames_in_host_memory() {
 fn the_live_stream_refuses_colours_that_it_would_mislabel() {
     for colorimetry in ["bt2020", "bt2100-pq", "bt2100-hlg"] {
         let source = format!("videotestsrc is-live=true ! {SMALL},colorimetry={colorimetry}");
-        let refusal = outcome(
-            script("pipelines/live-stream.sh").arg("2000").env("SOURCE", source).env("PORT", free_port().to_string()),
-        );
-        assert!(!refusal.status.success() && refusal.errors.contains("use htj2k send"), "{refusal:?}");
+        let mut command = script("pipelines/live-stream.sh");
+        let process = Process::start(command.arg("2000").env("SOURCE", source).env("PORT", free_port().to_string()));
+        // The message passes a filter, which can outlive the command.
+        eventually("the refusal names the remedy", || process.errors().contains("use htj2k send").then_some(()));
+        assert!(!process.wait().status.success());
     }
 }
 
