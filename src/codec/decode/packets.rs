@@ -142,9 +142,12 @@ impl<'a> Collector<'a> {
         } else {
             tile.style.for_each_packet(packets.iter().map(|packet| &packet.precinct), visit)
         };
+        if let ControlFlow::Break(result) = flow {
+            return result;
+        }
         // Bytes that no packet claims mean that the header does not describe this tile. Zeros are padding.
         let mut unclaimed = parts.cloned().chain([rest]).flat_map(|range| &self.codestream[range]);
-        flow.break_value().unwrap_or_else(|| unclaimed.all(|&byte| byte == 0).then_some(()).ok_or(BrokenPacket))
+        if unclaimed.all(|&byte| byte == 0) { Ok(()) } else { Err(BrokenPacket) }
     }
 
     /// `None` if the contribution is illegal.

@@ -9,13 +9,13 @@ pub fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-/// Walks the segments from `start`, and returns the offset of the marker `until`. `u16_at` reads the codestream.
-fn find_marker(start: usize, until: u16, mut u16_at: impl FnMut(usize) -> Option<u16>) -> Option<usize> {
+/// Walks the segments from `start`, and returns the offset of the marker `until`.
+fn find_marker(bytes: &[u8], start: usize, until: u16) -> Option<usize> {
     let mut at = start;
     loop {
-        match u16_at(at)? {
+        match u16_at(bytes, at)? {
             marker if marker == until => return Some(at),
-            marker => at += segment_bytes(marker, || u16_at(at + 2))?,
+            marker => at += segment_bytes(marker, || u16_at(bytes, at + 2))?,
         }
     }
 }
@@ -54,7 +54,7 @@ pub struct Segments<'a>(&'a [u8]);
 impl<'a> Segments<'a> {
     /// The segments from `start` up to the marker `until`, and that marker's offset.
     pub(super) fn read(bytes: &'a [u8], start: usize, until: u16) -> Result<(Segments<'a>, usize), SyntaxError> {
-        let end = find_marker(start, until, |at| u16_at(bytes, at)).ok_or(SyntaxError::Header)?;
+        let end = find_marker(bytes, start, until).ok_or(SyntaxError::Header)?;
         Ok((Segments(&bytes[start..end]), end))
     }
 
