@@ -75,6 +75,11 @@ impl Clip {
             .collect()
     }
 
+    /// One for each millisecond, which is a packet.
+    fn audio_sums(&self) -> Vec<String> {
+        self.audio.chunks(288).map(|one| compute_checksum_for_data(ChecksumType::Sha1, one).unwrap().into()).collect()
+    }
+
     /// Waits for the clip's last frames, and checks that all from `first` have come exactly. Gives the receiver's output.
     ///
     /// Nothing tells of a loss in the very last frame, so that one is left out.
@@ -147,8 +152,7 @@ fn the_scripts_carry_exact_video_and_audio_in_sync() {
         eventually("all has come", || Some(checksums(&receiver.output(), kind)).filter(|sums| sums.len() >= count))
     });
     assert!(frames.iter().map(|(_, sum)| sum).eq(&clip.frame_sums()));
-    let sent = clip.audio.chunks(288).map(|one| compute_checksum_for_data(ChecksumType::Sha1, one).unwrap());
-    assert!(milliseconds.iter().map(|(_, sum)| sum.as_str()).eq(sent));
+    assert!(milliseconds.iter().map(|(_, sum)| sum).eq(&clip.audio_sums()));
     let lead = frames[FRAMES - 5].0 - milliseconds[(FRAMES - 5) * 40].0;
     assert!(lead.abs() < 0.02, "audio leads by {lead} s");
     let output = receiver.end_with(Signal::INT).success();
@@ -239,7 +243,7 @@ fn a_restarted_sender_is_taken_up_from_its_first_frame_and_the_gap_is_counted() 
 #[test]
 fn retransmission_repairs_random_loss() {
     let (clip, port) = (Clip::new(60), free_ports());
-    // So many losses need many requests, from the start on.
+    // This much loss is repaired only if the receiver may ask often, from the stream's start.
     let path = Path::new(port, Impairment { loss: 0.15, ..LOSSY });
     let arguments = ["--retransmit", "--to", &address(path.port)];
     let sdp = clip.sdp(&["--retransmit", "--to", &address(port)], &[(port, port)]);
@@ -287,8 +291,7 @@ fn two_paths_of_equal_delay_lose_nothing_at_the_start() {
     // On one socket, each packet's duplicate is sure to come before the next packet.
     let to = ["--to", &address(ports[0])];
     outcome(&mut clip.sender(&[to, to].concat())).success();
-    let sent = clip.audio.chunks(288).map(|one| compute_checksum_for_data(ChecksumType::Sha1, one).unwrap());
-    let sent: Vec<String> = sent.map(Into::into).collect();
+    let sent = clip.audio_sums();
     let sums = || Vec::from_iter(checksums(&receiver.output(), SHA1).into_iter().map(|(_, sum)| sum));
     eventually("the last samples come", || sums().contains(sent.last()?).then_some(()));
     assert_eq!(sums(), sent);
