@@ -34,7 +34,7 @@ X264 = FFMPEG + "libx264 -g 1 -bsf:v filter_units=remove_types=6 -f h264 -x264-p
 PRORES = FFMPEG + "prores_ks -profile:v %s -f rawvideo out"
 DECODE = "ffmpeg -v error -y -threads 1 %s -i out -f rawvideo -pix_fmt yuv422p10le out.yuv"
 J2K, FROM_PRORES = DECODE % "-f j2k_pipe", DECODE % "-f image2 -c:v prores"
-# The commands that encode and decode. The settings are those of `settings`. The first is the measure of the others.
+# The commands that encode and decode, with fields from `settings`. The others are compared with the first.
 CODECS = {
     "htj2kenc": (OURS % "bitrate={kbit}", J2K),
     "htj2kenc tune=psnr": (OURS % "bitrate={kbit} tune=psnr", J2K),
@@ -45,7 +45,7 @@ CODECS = {
     "ffmpeg's ProRes": (PRORES % "hq -qscale:v {qscale}", FROM_PRORES),
     "SVT-JPEG-XS": (XS, "SvtJpegxsDecApp -i out -o out.yuv"),
 }
-# The settings between which those that equal ProRes are interpolated.
+# With --prores, these settings are measured, and the result is interpolated between them.
 BITS_PER_PIXEL = [1.25, 2.5, 5]
 QFACTORS = [85, 93, 97, 99]
 
@@ -170,10 +170,8 @@ def replace_prores(frames: list[bytes], w: int, h: int) -> None:
     fixed = ours([f"qfactor={qfactor}" for qfactor in QFACTORS])
     for profile in ["standard", "hq"]:
         psnr, score, bits = theirs = mean(at_one_setting, PRORES % profile, FROM_PRORES, frames, w, h)
-        our_bits, qfactor = (
-            2 ** least(theirs, np.log2(BITS_PER_PIXEL), capped),
-            least(theirs, np.array(QFACTORS), fixed),
-        )
+        our_bits = 2 ** least(theirs, np.log2(BITS_PER_PIXEL), capped)
+        qfactor = least(theirs, np.array(QFACTORS), fixed)
         print(f"{profile}: {bits:.2f} bit/pixel, {psnr:.1f} dB, SSIMULACRA2 {score:.1f}", end="; ")
         print(f"htj2kenc needs {our_bits:.2f} bit/pixel, or qfactor={qfactor:.1f}")
 

@@ -1,4 +1,5 @@
-//! Cuts any bytes into codestreams, reads them as one, and checks what the back ends rely on in each code-block's record.
+//! Gives any bytes to the framer, and also reads them as one codestream.
+//! It checks what the back ends rely on in each code-block's record.
 #![no_main]
 
 use gsthtj2k::codec::FORMATS;

@@ -46,6 +46,7 @@ pub fn property_change(change: &gst::message::PropertyNotify) -> String {
 
 /// At least three significant digits, for figures from 1 up.
 pub fn figure(value: f64) -> String {
+    // These round up to 100.0 and 10.00, which have a digit too many.
     let decimals = [99.95, 9.995].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }

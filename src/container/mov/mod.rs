@@ -31,7 +31,7 @@ use super::{Frame, Output, Ratio, Refusal, Scan, Streams, Writer, ticks, time_of
 
 /// A fragment is written this often. With the frame that waits for its duration, a crash costs under a second.
 const FRAGMENT_TIME: Duration = Duration::from_millis(400);
-/// Frames are written sooner where this many bytes of them wait. Upstream can then hand over the next during the write.
+/// Frames are written sooner where this many bytes of them wait. Small writes overlap with the next frame's hand-over.
 const FRAGMENT_BYTES: usize = 256 << 10;
 /// Bounds the memory of a long recording. `qtdemux` refuses a `moov` of over 32 MiB.
 const MAX_INDEX_BYTES: usize = 24 << 20;

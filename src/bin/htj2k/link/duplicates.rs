@@ -1,7 +1,7 @@
-//! Keeps the second copy of each packet of two paths from `rtpbin`.
+//! With two paths, drops the second copy of each packet before it reaches `rtpbin`.
 //!
-//! That drops duplicates itself only once it knows the packet rate. In a sender's first frames it takes them for a
-//! break in the sequence, and discards what it holds.
+//! `rtpbin` drops duplicates itself only once it knows the packet rate. In a sender's first frames it takes them for a
+//! break in the sequence, and discards the packets that it holds.
 
 use std::sync::Mutex;
 

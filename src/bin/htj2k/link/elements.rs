@@ -37,7 +37,7 @@ pub fn rtp_session(rtpbin: &gst::Element, index: u32) -> gst::glib::Object {
     rtpbin.emit_by_name("get-internal-session", &[&index])
 }
 
-pub fn report_often(rtpbin: &gst::Element, index: u32) {
+pub fn set_report_interval(rtpbin: &gst::Element, index: u32) {
     rtp_session(rtpbin, index).set_property("rtcp-min-interval", REPORT_INTERVAL);
 }
 

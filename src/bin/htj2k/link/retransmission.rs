@@ -6,7 +6,7 @@ use anyhow::Result;
 use gst::glib;
 use gst::prelude::*;
 
-use super::elements::{add, add_rtcp_sink, pad, report_often, rtp_session};
+use super::elements::{add, add_rtcp_sink, pad, rtp_session, set_report_interval};
 use super::sdp::Stream;
 
 /// Under half of RTP's sequence numbers, so that a request names one packet. It is 0.2 s of UHD at 2 bit/pixel.
@@ -76,7 +76,7 @@ pub fn answer(pipeline: &gst::Pipeline, rtpbin: &gst::Element, index: u32, rtcp_
     rtcp_source.set_property("retrieve-sender-address", true);
     share_socket(rtcp_source, &sink)?;
     rtp_session(rtpbin, index).set_property("rtcp-fraction", RTCP_BITS_PER_SECOND);
-    report_often(rtpbin, index);
+    set_report_interval(rtpbin, index);
 
     let last = Mutex::new(String::new());
     rtp_session(rtpbin, index).connect("on-ssrc-active", false, move |arguments| {

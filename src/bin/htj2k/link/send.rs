@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
 use gst::{PadProbeReturn, PadProbeType};
 
-use super::elements::{add, add_rtcp_sink, declare_no_latency, named, pad, report_often};
+use super::elements::{add, add_rtcp_sink, declare_no_latency, named, pad, set_report_interval};
 use super::sdp::{Destination, FRAME_RATE, Session, Stream, VIDEO_ENCODING, frame_rate};
 use super::sending::{Description, Sending};
 use super::{retransmission, srt};
@@ -90,7 +90,7 @@ pub fn send(arguments: &Arguments) -> Result<()> {
         };
         rtpbin.link_pads(Some(&format!("send_rtp_src_{index}")), &rtp, None)?;
         rtpbin.link_pads(Some(&format!("send_rtcp_src_{index}")), &rtcp, None)?;
-        report_often(&rtpbin, index);
+        set_report_interval(&rtpbin, index);
         // A sink would hold each packet for the longest time that the source and the encoder may take.
         declare_no_latency(&pad(&rtp, "sink"));
         if stream.retransmission.is_some() && srt.is_none() {
